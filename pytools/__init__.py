@@ -1,0 +1,1 @@
+"""Zeek log analysis for obfuscated transports, and Censored Planet dump analysis."""

@@ -1,0 +1,41 @@
+"""The `pytools` command. Commands import their libraries only when they run."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from pytools.cli.console import say
+from pytools.errors import InputError, UsageError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pytools {version('zeek-pytools')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find obfuscated-transport servers in Zeek logs, and censorship in Censored Planet dumps."""
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        app()
+    except (InputError, UsageError) as error:
+        say(f"pytools: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        say(f"pytools: {error.filename}: {error.strerror}" if error.filename else f"pytools: {error}")
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Flow table to matrices. Training and scoring share each feature."""

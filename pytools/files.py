@@ -1,0 +1,57 @@
+"""Reading compressed files, writing whole ones, and finding the data that ships with the package."""
+
+import bz2
+import io
+import lzma
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from isal import igzip, isal_zlib
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_CODECS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": igzip.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+}
+
+#: What reading a damaged compressed stream raises. One that only ends early raises EOFError.
+READ_ERRORS = (OSError, isal_zlib.error, zstd.ZstdError, lzma.LZMAError)
+
+
+def decompressed(raw: io.BufferedReader) -> io.BufferedReader:
+    """The content of a stream that may be gzip, zstd, bzip2 or xz, told by its first bytes."""
+    head = raw.peek(6)
+    return next((codec(raw, "rb") for magic, codec in _CODECS.items() if head.startswith(magic)), raw)
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block succeeds."""
+    if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
+        yield path
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def shipped(name: str) -> Path:
+    """`models` or `zeek-scripts`: inside the package once installed, beside it in a checkout."""
+    package = Path(__file__).parent
+    installed = package / "_data" / name
+    return installed if installed.is_dir() else package.parent / name

@@ -1,0 +1,1 @@
+"""The flow table, and the readers that fill it from Zeek logs and captures."""

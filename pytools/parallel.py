@@ -1,0 +1,79 @@
+"""One way to spread work over threads, processes or a Dask cluster.
+
+The calling process reads the input and sends it out in pieces, so workers need no shared file system.
+"""
+
+import multiprocessing
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pytools.errors import InputError, require_extra
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_MOST_DEFAULT_JOBS = 4
+_CLUSTER_PATIENCE = 15  # seconds
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor | None = None
+    count: int = 1
+
+    def map(self, work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+        """Results in order, with only a few pieces in flight. `work` may run twice, so keep it pure."""
+        if self.executor is None:
+            yield from map(work, pieces)
+            return
+        flying: deque[Future[Result]] = deque()
+        try:
+            for piece in pieces:
+                flying.append(self.executor.submit(work, piece))
+                if len(flying) > self.count + 1:
+                    yield flying.popleft().result()
+            while flying:
+                yield flying.popleft().result()
+        finally:
+            for future in flying:
+                future.cancel()
+
+
+@contextmanager
+def workers(
+    jobs: int | None = None, scheduler: str | None = None, *, processes: bool = False
+) -> Iterator[Workers]:
+    """Local threads; local processes, for work that holds the GIL; or the cluster at `scheduler`."""
+    if scheduler is not None:
+        with _cluster(scheduler) as cluster:
+            yield cluster
+        return
+    count = jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
+    if count == 1:
+        yield Workers()
+        return
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(count, spawn) if processes else ThreadPoolExecutor(count) as executor:
+        yield Workers(executor, count)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Workers]:
+    require_extra("cluster", "distributed")
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CLUSTER_PATIENCE, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: cannot reach a Dask scheduler ({error})") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CLUSTER_PATIENCE)
+        except TimeoutError as error:
+            raise InputError(f"{address}: the Dask scheduler has no workers") from error
+        yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()))

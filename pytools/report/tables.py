@@ -1,0 +1,70 @@
+"""Result tables as text, CSV, JSON lines or Parquet. Text from the input stays text in each."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import BinaryIO
+
+import polars as pl
+import polars.selectors as cs
+
+_ISO_TIME = "%Y-%m-%dT%H:%M:%S%.6fZ"
+_CONTROLS = r"[\p{Cc}\p{Cf}\u2028\u2029]"
+_WIDEST_CELL = 100
+
+
+def write_table(batches: Iterable[pl.DataFrame], form: str, out: BinaryIO) -> None:
+    """Write one table that arrives in one or more batches of the same schema."""
+    batches = iter(batches)
+    first = next(batches)
+    batches = chain([first], batches)
+    if form == "parquet":
+        import pyarrow.parquet as pq
+
+        with pq.ParquetWriter(out, first.to_arrow().schema, compression="zstd") as writer:
+            for batch in batches:
+                writer.write_table(batch.to_arrow())
+        return
+    widths: dict[str, int] = {}
+    for number, batch in enumerate(batches):
+        if form == "json":
+            text = batch.with_columns(cs.datetime().dt.to_string(_ISO_TIME)).write_ndjson()
+        elif form == "csv":
+            text = _without_formulas(batch).write_csv(include_header=number == 0, datetime_format=_ISO_TIME)
+        else:
+            text = _aligned(batch, widths)
+        out.write(text.encode())
+
+
+def as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """Every cell as a short string for people, without control characters."""
+    return frame.with_columns(
+        cs.datetime().dt.to_string("%Y-%m-%d %H:%M:%S"),
+        cs.float().round_sig_figs(4).cast(pl.String).str.strip_suffix(".0"),
+        cs.string().str.replace_all(_CONTROLS, "\ufffd"),
+    ).select(pl.all().cast(pl.String).fill_null(""))
+
+
+def _without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """A leading apostrophe keeps a spreadsheet from running a cell."""
+    text = cs.string().str.replace_all(r"[\p{Cc}&&[^\t\n\r]]", "\ufffd")
+    return frame.with_columns(text.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'${1}"))
+
+
+def _aligned(frame: pl.DataFrame, widths: dict[str, int]) -> str:
+    """Padded columns. The first batch with rows writes the header and fills in `widths`."""
+    if frame.is_empty():
+        return ""
+    cell = pl.all()
+    cut = cell.str.head(_WIDEST_CELL - 1) + "…"
+    text = as_text(frame).select(pl.when(cell.str.len_chars() > _WIDEST_CELL).then(cut).otherwise(cell))
+    if not widths:
+        text = pl.concat([pl.DataFrame({name: [name] for name in text.columns}), text])
+        widths.update(text.select(cell.str.len_chars().max()).row(0, named=True))
+    padded = [
+        pl.col(name).str.pad_start(width)
+        if frame[name].dtype.is_numeric()
+        else pl.col(name).str.pad_end(width)
+        for name, width in widths.items()
+    ]
+    lines = text.select(pl.concat_str(padded, separator="  ").str.strip_chars_end())
+    return lines.write_csv(include_header=False, quote_style="never")
