@@ -1,0 +1,1 @@
+"""A closed lab that records real Tor transports and real benign programs. See docs/lab.md."""

@@ -1,0 +1,1 @@
+"""Benign programs, one family a module."""

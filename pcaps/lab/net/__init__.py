@@ -1,0 +1,1 @@
+"""The closed network: hosts, the links between them and their settings."""

@@ -1,0 +1,1 @@
+"""Programs that the lab starts and commands: one JSON request a line in, one JSON answer out."""

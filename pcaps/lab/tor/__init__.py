@@ -1,0 +1,1 @@
+"""The private Tor network, its clients and the transports in front of it."""
