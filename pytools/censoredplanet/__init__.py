@@ -1,0 +1,1 @@
+"""Censored Planet dumps: lines -> probes -> signatures and outcomes -> measurements with verdicts."""

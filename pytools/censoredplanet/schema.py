@@ -1,0 +1,89 @@
+"""The stored tables. A probe holds facts from the dump and their judgement; measurements follow from probes."""
+
+import polars as pl
+
+FORMAT_VERSION = 1
+DNS = "dns"
+TIME = pl.Datetime("us", "UTC")
+
+#: The same for every probe of one measurement.
+_SUBJECT = {
+    "measurement_id": pl.Int64,
+    "source": pl.String,
+    "file": pl.String,
+    "line": pl.Int64,
+    "date": pl.Date,
+    "protocol": pl.String,
+    "vantage_ip": pl.String,
+    "country": pl.String,
+    "asn": pl.Int64,
+    "as_name": pl.String,
+}
+
+FACTS = pl.Schema(
+    {
+        **_SUBJECT,
+        "tested_domain": pl.String,
+        "probe": pl.Int32,
+        "start_time": TIME,
+        "end_time": TIME,
+        "domain": pl.String,
+        "domain_is_control": pl.Boolean,
+        "retry": pl.Int32,
+        "matches_template": pl.Boolean,
+        "anomaly": pl.Boolean,
+        "controls_failed": pl.Boolean,
+        "stateful_block": pl.Boolean,
+        "error": pl.String,
+        "status": pl.String,
+        "reply": pl.String,
+        "tls_version": pl.Int32,
+        "tls_cipher_suite": pl.Int32,
+        "tls_cert": pl.String,
+        "rcode": pl.Int32,
+        "answers": pl.String,
+        "answer_check": pl.String,
+        "other_replies": pl.List(pl.String),
+        "left_out": pl.String,
+    }
+)
+
+PROBES = pl.Schema(
+    {
+        **FACTS,
+        "page_id": pl.Int64,
+        "blockpage_signature": pl.String,
+        "false_positive_signature": pl.String,
+        "is_known_blockpage": pl.Boolean,
+        "page_signature": pl.String,
+        "outcome": pl.String,
+    }
+)
+
+MEASUREMENTS = pl.Schema(
+    {
+        **_SUBJECT,
+        "domain": pl.String,
+        "start_time": TIME,
+        "probes": pl.Int32,
+        "anomaly": pl.Boolean,
+        "stateful_block": pl.Boolean,
+        "verdict": pl.String,
+        "reason": pl.String,
+        "mechanism": pl.String,
+        "outcome": pl.String,
+        "paper_label": pl.String,
+        "blockpage_signature": pl.String,
+        "false_positive_signature": pl.String,
+        "page_id": pl.Int64,
+        "page_score": pl.Float32,
+        "is_blockpage": pl.Boolean,
+    }
+)
+
+
+def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """Exactly the schema's columns; those that the frame lacks are null."""
+    present = set(frame.columns)
+    missing = (pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in present)
+    return frame.with_columns(missing).select(schema.names()).cast(schema)
