@@ -1,0 +1,92 @@
+"""The flow table: the one schema between the readers and everything else.
+
+Columns are named as in `flow_shape.log`. A stock conn.log gives a table with `ID_COLUMNS` and
+`CONN_COLUMNS` instead; the two are told apart by `evidence_of`.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+Schema = dict[str, pl.DataType]
+Evidence = Literal["shape", "conn"]
+
+ID_COLUMNS: Schema = {
+    "ts": pl.Datetime("us", "UTC"),
+    "uid": pl.String(),
+    "id.orig_h": pl.String(),
+    "id.orig_p": pl.UInt16(),
+    "id.resp_h": pl.String(),
+    "id.resp_p": pl.UInt16(),
+    "proto": pl.String(),
+    "local_orig": pl.Boolean(),
+    "local_resp": pl.Boolean(),
+}
+SHAPE_COLUMNS: Schema = {
+    "handshake": pl.Boolean(),
+    "ice": pl.Boolean(),
+    "gap_at": pl.Int32(),
+    "max_sizes": pl.Int32(),
+    "max_entropies": pl.Int32(),
+    "sizes": pl.List(pl.Int32),
+    "entropies": pl.List(pl.Float32),
+    "reply_entropy": pl.Float32(),
+    "snapped": pl.Int32(),
+}
+#: Present only at the paper's depth.
+PACKET_COLUMNS: Schema = {
+    "packet.from_orig": pl.List(pl.Boolean),
+    "packet.lengths": pl.List(pl.Int32),
+    "packet.flags": pl.List(pl.Int32),
+    "packet.gaps": pl.List(pl.Float32),
+    "packet.entropies": pl.List(pl.Float32),
+    "packet.tls": pl.List(pl.Boolean),
+}
+CONN_COLUMNS: Schema = {
+    "service": pl.String(),
+    "duration": pl.Float64(),
+    "orig_bytes": pl.Int64(),
+    "resp_bytes": pl.Int64(),
+    "conn_state": pl.String(),
+    "missed_bytes": pl.Int64(),
+    "history": pl.String(),
+    "orig_pkts": pl.Int64(),
+    "orig_ip_bytes": pl.Int64(),
+    "resp_pkts": pl.Int64(),
+    "resp_ip_bytes": pl.Int64(),
+}
+COLUMNS: Schema = ID_COLUMNS | SHAPE_COLUMNS | PACKET_COLUMNS | CONN_COLUMNS
+
+
+@dataclass(frozen=True)
+class Depth:
+    """How much of each flow is recorded, or needed."""
+
+    sizes: int
+    entropies: int
+    packets: int = 0
+
+
+DEFAULT_DEPTH = Depth(sizes=32, entropies=6)
+PAPER_DEPTH = Depth(sizes=5000, entropies=30, packets=30)
+
+
+def evidence_of(flows: pl.DataFrame) -> Evidence:
+    return "shape" if "sizes" in flows.columns else "conn"
+
+
+def list_column(offsets: np.ndarray, values: np.ndarray) -> pl.Series:
+    """The list column whose row i is `values[offsets[i]:offsets[i + 1]]`."""
+    items = pl.Series(values).to_arrow()
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64))]
+    return pl.Series(pa.Array.from_buffers(pa.large_list(items.type), len(offsets) - 1, buffers, children=[items]))
+
+
+def flattened(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and values of a list column; the inverse of `list_column`."""
+    offsets = np.zeros(len(column) + 1, np.int64)
+    np.cumsum(column.list.len().fill_null(0).to_numpy(), out=offsets[1:])
+    return offsets, column.explode(empty_as_null=False, keep_nulls=False).to_numpy()
