@@ -68,6 +68,7 @@ class Program:
     usual_ports: tuple[int, ...] = ()
     proto: str = "tcp"
     label: str = "benign"
+    lowest_port: int = 1
     own_host: bool = False
     """The program makes a host for the server, so its address stays off the core."""
     ice: bool = False

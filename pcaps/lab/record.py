@@ -15,7 +15,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from pcaps.lab.model import Lab, Server, Visit, Visitor
+from pcaps.lab.model import Lab, Program, Server, Visit, Visitor
 from pcaps.lab.net.host import LabError
 from pcaps.lab.net.network import Lane, Network
 from pcaps.lab.net.settings import deal
@@ -28,10 +28,12 @@ log = logging.getLogger(__name__)
 Errand = tuple[Server, Visitor, Visit]
 
 
-def _port(usual: Sequence[int], serial: int, rng: random.Random) -> int:
+def _port(program: Program, serial: int, rng: random.Random) -> int:
+    usual = program.usual_ports
+    common = [port for port in COMMON_PORTS if port >= program.lowest_port]
     if usual and serial % 2 == 0:
         return usual[serial // 2 % len(usual)]
-    return rng.choice(COMMON_PORTS) if rng.random() < 0.5 else rng.randrange(10100, 32000)
+    return rng.choice(common) if rng.random() < 0.5 else rng.randrange(10100, 32000)
 
 
 def _servers(plan: Round, folder: Path) -> list[Server]:
@@ -43,7 +45,7 @@ def _servers(plan: Round, folder: Path) -> list[Server]:
             name = f"{program.name}-{serial:02}"
             rng = random.Random(name)
             address = f"198.19.{plan.number}.{len(servers) + 1}"
-            port = _port(program.usual_ports, serial, rng)
+            port = _port(program, serial, rng)
             (folder / name).mkdir()
             servers.append(Server(name, program, serial, address, port, folder / name, rng))
     return servers

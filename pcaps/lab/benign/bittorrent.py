@@ -68,6 +68,6 @@ def _serve_libtorrent(lab: Lab, server: Server) -> Visitor:
     return visitor
 
 
-ARIA2_TCP = Program("aria2", _serve_aria2, (6881,))
+ARIA2_TCP = Program("aria2", _serve_aria2, (6881,), lowest_port=1024)
 LIBTORRENT_TCP = Program("libtorrent-tcp", _serve_libtorrent, (6881,), own_host=True)
 LIBTORRENT_UTP = Program("libtorrent-utp", _serve_libtorrent, (6881,), "udp", own_host=True)

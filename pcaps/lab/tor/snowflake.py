@@ -5,7 +5,7 @@ import json
 from pcaps.lab.content import NAT_PROBE_NAME, certificate, certificate_of
 from pcaps.lab.golang import STUN, snowflake_tools
 from pcaps.lab.model import Lab, Program, Server, Visit, Visitor
-from pcaps.lab.net.host import wait_until
+from pcaps.lab.net.host import Host, stop, wait_until
 from pcaps.lab.net.network import DOMAIN, name_of
 from pcaps.lab.nginx import start_nginx
 from pcaps.lab.tor.client import visit_bridge
@@ -67,18 +67,28 @@ def _backend(lab: Lab) -> str:
     return bridge.fingerprint
 
 
-def _serve_proxy(lab: Lab, server: Server) -> None:
-    lab.shared(_backend)
-    host = lab.network.add_host(server.address)
-    # The proxy has no flag for the address of its NAT probe.
-    host.add_name(NAT_PROBE_NAME, PROBER)
-    host.start(
+def _start_proxy(lab: Lab, host: Host) -> bool:
+    """Whether it passed its NAT probe, which now and then closes too soon; the broker needs it to pass."""
+    proxy = host.start(
         *("snowflake-proxy", "-verbose", "-broker", BROKER, "-stun", f"stun:{STUN}", "-relay", RELAY),
         *("-allowed-relay-hostname-pattern", RELAY_PATTERN, "-allow-non-tls-relay"),
         env={"SSL_CERT_FILE": str(lab.shared(certificate, "ec").path)},
     )
     log = host.folder / "snowflake-proxy.log"
-    wait_until(lambda: "NAT type: unrestricted" in log.read_text(), f"the NAT probe of {server.name}")
+    wait_until(lambda: "NAT type: " in log.read_text(), f"the NAT probe of {host.address}")
+    if "NAT type: unrestricted" in log.read_text():
+        return True
+    stop(proxy)
+    log.unlink()
+    return False
+
+
+def _serve_proxy(lab: Lab, server: Server) -> None:
+    lab.shared(_backend)
+    host = lab.network.add_host(server.address)
+    # The proxy has no flag for the address of its NAT probe.
+    host.add_name(NAT_PROBE_NAME, PROBER)
+    wait_until(lambda: _start_proxy(lab, host), f"{server.name} to pass its NAT probe", 180)
 
 
 def _serve_front(lab: Lab, server: Server) -> Visitor:

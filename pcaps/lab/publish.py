@@ -1,0 +1,55 @@
+"""Writes what the repository keeps: the demo capture and the corpus, each with its labels."""
+
+import json
+import logging
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from pcaps.lab.corpus import read_labels, round_flows
+from pcaps.lab.net.host import RESOLVER
+from pcaps.lab.rounds import CORPUS, DEMO
+
+PCAPS = Path(__file__).parents[1]
+
+log = logging.getLogger(__name__)
+
+
+def _write_labels(captures: Sequence[Path], path: Path) -> None:
+    pl.concat(map(read_labels, captures)).write_csv(path)
+
+
+def _write_demo(capture: Path) -> None:
+    with (PCAPS / "demo.pcap").open("wb") as demo:
+        command = ["tcpdump", "-r", capture, "-w", "-", f"not host {RESOLVER}"]
+        subprocess.run(command, stdout=demo, stderr=subprocess.DEVNULL, check=True)
+    _write_labels([capture], PCAPS / "labels.csv")
+
+
+def write_corpus(captures: Sequence[Path], zeek: str) -> None:
+    folder = PCAPS / "corpus"
+    folder.mkdir(exist_ok=True)
+    flows = pl.concat(round_flows(capture, zeek) for capture in captures)
+    flows.write_parquet(folder / "flows.parquet", compression="zstd", compression_level=15)
+    _write_labels(captures, folder / "labels.csv")
+    for label, count, servers in (
+        flows.group_by("label").agg(pl.len(), pl.n_unique("server")).sort("label").rows()
+    ):
+        log.info("%s: %d flows to %d servers", label, count, servers)
+
+
+def _report_leaks(captures: Sequence[Path]) -> None:
+    checks = [json.loads(capture.with_suffix(".leaks.json").read_text()) for capture in captures]
+    names = sorted({name for check in checks for name in check["outside_names"]})
+    packets = sum(check["unroutable_packets"] for check in checks)
+    log.info("leak check: %d packets had no route; outside names asked for: %s", packets, names or "none")
+
+
+def publish(out: Path, zeek: str) -> None:
+    demo, *captures = (out / f"{plan.name}.pcap" for plan in (DEMO, *CORPUS))
+    _write_labels([*captures, demo], out / "labels.csv")
+    _write_demo(demo)
+    write_corpus(captures, zeek)
+    _report_leaks([*captures, demo])
