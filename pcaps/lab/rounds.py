@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 from pcaps.lab.benign.bittorrent import ARIA2_TCP, LIBTORRENT_TCP, LIBTORRENT_UTP
 from pcaps.lab.benign.data import DATA
-from pcaps.lab.benign.exchanges import DATAGRAMS, EXCHANGES
+from pcaps.lab.benign.exchanges import DATAGRAMS, EXCHANGES, MIXED, MIXED_TLS
 from pcaps.lab.benign.mail import MAIL
 from pcaps.lab.benign.remote import REMOTE
 from pcaps.lab.benign.streams import FILTERED, IPERF, SPIPED
-from pcaps.lab.benign.web import BROWSING, HTTPS, WEB
+from pcaps.lab.benign.web import BROWSING, HTTP, HTTPS, WEB
 from pcaps.lab.benign.webrtc import WEBRTC
 from pcaps.lab.model import Program
 from pcaps.lab.net.settings import LINKS, TRANSFER_BYTES, Link
+from pcaps.lab.shadowsocks import SHADOWSOCKS
 from pcaps.lab.tor.obfs4 import OBFS4, OBFS_STAR
 from pcaps.lab.tor.snowflake import FRONT, PROXY
 
@@ -55,6 +56,7 @@ PRIVATE = (
 CORPUS = (
     *(Round(f"bridges-{n}", n, BRIDGES) for n in range(1, 7)),
     *(Round(f"exchanges-{n}", 10 + n, PRIVATE) for n in range(1, 4)),
+    Round("mixtures", 15, (Group(MIXED, 180, 16), Group(MIXED_TLS, 60, 16))),
     Round("streams", 20, (*_groups(8, *FILTERED, SPIPED), *_groups(4, IPERF))),
     Round("web", 21, _groups(8, *WEB)),
     Round("services", 22, _groups(4, *REMOTE, *MAIL, *DATA)),
@@ -83,7 +85,18 @@ DEMO = Round(
     tor_clients=("tuned-warm-curl", "tuned-warm-curl", "tuned-warm-curl", "stock-warm-curl"),
 )
 
-ROUNDS = {plan.name: plan for plan in (*CORPUS, DEMO)}
+# A transport that no model has seen, among ordinary traffic. It too is committed as a capture.
+UNSEEN = Round(
+    "shadowsocks",
+    101,
+    (
+        Group(SHADOWSOCKS, 8, 40),
+        *(Group(program, 2, 20) for program in (HTTP, HTTPS, EXCHANGES["random"], MIXED, MIXED_TLS)),
+    ),
+    sizes=(300, 1_000, 2_000, 4_000),
+)
+
+ROUNDS = {plan.name: plan for plan in (*CORPUS, DEMO, UNSEEN)}
 
 
 def first_serial(plan: Round, program: Program) -> int:

@@ -6,7 +6,7 @@ import pytest
 
 from pcaps.lab.benign.dialects import Dialect
 from pcaps.lab.net.settings import LINKS, deal
-from pcaps.lab.rounds import DEMO, ROUNDS, first_serial
+from pcaps.lab.rounds import CORPUS, DEMO, ROUNDS, first_serial
 from pcaps.lab.tor.obfs4 import OBFS4
 
 
@@ -21,7 +21,7 @@ def test_rounds_share_no_addresses() -> None:
 
 
 def test_the_demo_continues_the_numbering_that_seeds_the_servers() -> None:
-    others = [group for plan in ROUNDS.values() if plan is not DEMO for group in plan.groups]
+    others = [group for plan in CORPUS for group in plan.groups]
     assert first_serial(DEMO, OBFS4) == sum(group.servers for group in others if group.program is OBFS4) > 0
 
 

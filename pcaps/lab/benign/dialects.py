@@ -25,7 +25,7 @@ class Message(NamedTuple):
 class Dialect:
     """The habits of one server, from which each visit draws a conversation."""
 
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, terse: bool = False) -> None:
         self._client_opens = rng.random() < 0.8
         self._greetings = [self._greeting(rng) for _ in range(rng.choice((0, 2, 2, 2, 3, 4)))]
         self._typical = {side: 2 ** rng.uniform(5, 12) for side in (True, False)}
@@ -36,6 +36,11 @@ class Dialect:
         self._pause = rng.choice((0, 0.001, 0.005))
         self._turns = rng.choice((2, 4, 6, 10, 16, 24))
         self._client_uploads = rng.random() < 0.25
+        if terse:
+            self._client_opens = rng.random() < 0.6
+            self._greetings = [(round(2 ** rng.uniform(0, 8)),) * 2 for _ in range(rng.randint(1, 6))]
+            self._typical[True] = 2 ** rng.uniform(1, 7)
+            self._block = min(self._block, 16)
 
     @staticmethod
     def _greeting(rng: random.Random) -> tuple[int, int]:
@@ -108,6 +113,27 @@ def _records(size: int, rng: random.Random) -> bytes:
     return rows.tobytes()[:size]
 
 
+def _sparse(size: int, rng: random.Random) -> bytes:
+    """A structure as file sharing and remote calls send it: small integers, zeros, wide text and keys."""
+    fields = bytearray()
+    while len(fields) < min(size, 2048):
+        fields += rng.choice(
+            (
+                struct.pack("<I", int(2 ** rng.uniform(0, 16))),
+                bytes(rng.choice((2, 4, 8, 24))),
+                text(rng.randint(3, 12), rng).decode().encode("utf-16-le"),
+                rng.randbytes(rng.choice((2, 8, 16))),
+            )
+        )
+    return bytes(fields * (size // len(fields) + 1))[:size]
+
+
+def _headed(size: int, rng: random.Random) -> bytes:
+    """A structure, and after it sealed contents."""
+    head = _sparse(min(size, rng.choice((8, 24, 64, 200))), rng)
+    return head + rng.randbytes(size - len(head))
+
+
 def samples(depth: float) -> Encoding:
     """Eight-bit samples of a noisy signal, with about `depth` bits of entropy each."""
 
@@ -128,3 +154,12 @@ ENCODINGS: dict[str, tuple[Encoding, ...]] = {
     "records": (_records,),
     "samples": tuple(samples(depth) for depth in (7.0, 5.0, 7.6, 6.0, 4.0, 7.3, 6.5)),
 }
+
+
+def mixture(rng: random.Random) -> Callable[[int, Message], Encoding]:
+    """A server's encoding for each message by its place: one for each opening message, then one a side."""
+    known = [rng.choice(variants) for variants in ENCODINGS.values()]
+    choices = [*known, *[_noise, _sparse, _headed, text] * 3]
+    opening = rng.choices(choices, k=rng.choice((0, 1, 2, 2, 4, 6)))
+    by_side = rng.choices(choices, k=2) if rng.random() < 0.4 else [rng.choice(choices)] * 2
+    return lambda place, message: opening[place] if place < len(opening) else by_side[message.from_client]

@@ -93,7 +93,7 @@ class Host:
             ["ip", "netns", "exec", self.name, *map(str, command)],
             env={"PATH": PATH, "HOME": str(self.folder), "LANG": "C.UTF-8", **env},
             cwd=self.folder,
-            start_new_session=True,
+            process_group=0,
             **options,
         )
 
