@@ -4,7 +4,10 @@ import polars as pl
 
 FORMAT_VERSION = 1
 DNS = "dns"
+UNKNOWN = "unknown"
 TIME = pl.Datetime("us", "UTC")
+VERDICTS = ("blocked", "interference", "undetermined", "ok", "invalid")
+PAPER_LABELS = ("censored", "uncensored", "undetermined")
 
 #: The same for every probe of one measurement.
 _SUBJECT = {
@@ -45,6 +48,7 @@ FACTS = pl.Schema(
         "answer_check": pl.String,
         "other_replies": pl.List(pl.String),
         "left_out": pl.String,
+        "dump_id": pl.String,
     }
 )
 

@@ -10,6 +10,8 @@ official first hit. `measurement_id` joins the two tables.
 """
 
 import json
+import secrets
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -18,6 +20,27 @@ from pytools.censoredplanet.schema import FORMAT_VERSION, MEASUREMENTS, PROBES
 from pytools.errors import InputError
 
 MARKER = "store.json"
+NOTES = "pytools"
+
+
+@dataclass
+class Notes:
+    """What a part says about itself, in the metadata of both files."""
+
+    judge: str
+    signatures: int
+    #: Later rows with this key are merged with this part. Empty for parts that never change.
+    key: str = ""
+    country: str | None = None
+    first_date: str = "9999"
+    last_date: str = ""
+    measurements: int = 0
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def may_overlap(self, other: "Notes") -> bool:
+        if self.country and other.country and self.country != other.country:
+            return False
+        return self.first_date <= other.last_date and other.first_date <= self.last_date
 
 
 def stored_parts(folder: Path) -> list[str]:
@@ -39,6 +62,13 @@ def part_notes(path: Path) -> dict[str, str]:
         return pl.read_parquet_metadata(path)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path}: damaged ({error})") from error
+
+
+def read_notes(path: Path) -> Notes:
+    try:
+        return Notes(**json.loads(part_notes(path)[NOTES]))
+    except (KeyError, ValueError, TypeError):
+        raise InputError(f"{path}: not written by `pytools censoredplanet ingest`") from None
 
 
 def scan_probes(folder: Path) -> pl.LazyFrame:

@@ -1,0 +1,60 @@
+"""What an ingest read, left out and stored. Accounts of separate pieces add up."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+_LOCATED = 10
+
+
+@dataclass
+class Account:
+    #: Lines of a known kind, and bad lines, by file.
+    understood: Counter[str] = field(default_factory=Counter)
+    bad: Counter[str] = field(default_factory=Counter)
+    located: list[tuple[str, int, str]] = field(default_factory=list)
+    #: Lines and measurements that were set aside, by the words that `lines` prints for them.
+    aside: Counter[str] = field(default_factory=Counter)
+    skipped_files: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    measurements: int = 0
+    added: int = 0
+    judged_again: int = 0
+
+    def bad_line(self, file: str, line: int, why: str) -> None:
+        self.bad[file] += 1
+        if len(self.located) < _LOCATED:
+            self.located.append((file, line, why))
+
+    def add(self, other: "Account") -> None:
+        self.understood += other.understood
+        self.bad += other.bad
+        self.aside += other.aside
+        self.located = sorted(self.located + other.located)[:_LOCATED]
+        self.skipped_files += other.skipped_files
+        self.failures += other.failures
+        self.measurements += other.measurements
+        self.added += other.added
+        self.judged_again += other.judged_again
+
+    @property
+    def lines_read(self) -> int:
+        return self.understood.total() + self.bad.total()
+
+    def lines(self) -> list[str]:
+        """The account in words, without the failures."""
+        lines = []
+        if files := len(self.understood | self.bad):
+            lines.append(
+                f"read {self.lines_read:,} lines in {files:,} {'file' if files == 1 else 'files'}: "
+                f"{self.added:,} new measurements, {max(self.measurements - self.added, 0):,} seen before"
+            )
+        if self.judged_again:
+            lines.append(f"stored measurements judged again: {self.judged_again:,}")
+        lines += [f"{what}: {count:,}" for what, count in sorted(self.aside.items())]
+        if self.skipped_files:
+            shown = ", ".join(self.skipped_files[:3]) + (", ..." if self.skipped_files[3:] else "")
+            lines.append(f"files without measurements, skipped: {len(self.skipped_files):,} ({shown})")
+        if self.bad:
+            lines.append(f"bad lines, skipped: {self.bad.total():,}")
+            lines += [f"  {file}:{line}: {why}" for file, line, why in self.located]
+        return lines

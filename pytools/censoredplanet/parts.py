@@ -1,0 +1,136 @@
+"""Writing an ingested folder. A part is a probes file and a measurements file; `store` describes them."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import filelock
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pytools.censoredplanet.judge import Batch
+from pytools.censoredplanet.schema import FACTS, FORMAT_VERSION, MEASUREMENTS, PROBES
+from pytools.censoredplanet.store import MARKER, NOTES, Notes, read_notes, stored_parts
+from pytools.errors import InputError
+from pytools.files import written_whole
+
+TABLES = {"probes": PROBES, "measurements": MEASUREMENTS}
+
+_SCRATCH = ".scratch"
+_LOCK = ".lock"
+_UNREPEATED = {"measurement_id", "line", "start_time", "end_time", "dump_id"}
+_FILTERED_BY = ["date", "country", "protocol"]
+
+
+@dataclass
+class Part:
+    folder: Path
+    name: str
+    notes: Notes
+
+    def path(self, table: str) -> Path:
+        return self.folder / table / self.name
+
+    def is_torn(self) -> bool:
+        """Whether a run was killed between replacing the two files."""
+        return read_notes(self.path("probes")).token != self.notes.token
+
+    def row_groups(self, table: str, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
+        try:
+            with pq.ParquetFile(self.path(table)) as file:
+                for group in range(file.num_row_groups):
+                    yield pl.DataFrame(file.read_row_group(group, columns, use_threads=False))
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{self.path(table)}: damaged ({error})") from error
+
+    def facts(self) -> Iterator[pl.DataFrame]:
+        return self.row_groups("probes", FACTS.names())
+
+
+class PartWriter:
+    """Fills a part in a scratch folder."""
+
+    def __init__(self, scratch: Path, notes: Notes) -> None:
+        self.part = Part(scratch, f"{notes.token}.parquet", notes)
+        self._writers: list[pq.ParquetWriter] = []
+
+    def __enter__(self) -> "PartWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for writer in self._writers:
+            writer.add_key_value_metadata({NOTES: json.dumps(asdict(self.part.notes))})
+            writer.close()
+
+    def write(self, batch: Batch) -> None:
+        if not batch.measurements.num_rows:
+            return
+        self._writers = self._writers or [self._open(*pair) for pair in zip(TABLES, batch, strict=True)]
+        for writer, table in zip(self._writers, batch, strict=True):
+            writer.write_table(table, row_group_size=table.num_rows)
+        notes = self.part.notes
+        dates = [str(day or "") for day in pl.Series(batch.measurements["date"]).unique()]
+        notes.first_date, notes.last_date = min(notes.first_date, *dates), max(notes.last_date, *dates)
+        notes.measurements += batch.measurements.num_rows
+
+    def _open(self, name: str, table: pa.Table) -> pq.ParquetWriter:
+        self.part.path(name).parent.mkdir(parents=True, exist_ok=True)
+        return pq.ParquetWriter(
+            self.part.path(name),
+            table.schema,
+            compression="zstd",
+            use_dictionary=[column for column in table.column_names if column not in _UNREPEATED],
+            write_statistics=_FILTERED_BY,
+        )
+
+
+class Folder:
+    """An ingested folder that this process alone may change."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.scratch = path, path / _SCRATCH
+        self.parts = {
+            name: Part(path, name, read_notes(path / "measurements" / name)) for name in stored_parts(path)
+        }
+
+    def keyed(self, key: str) -> Part | None:
+        return next((part for part in self.parts.values() if key and part.notes.key == key), None)
+
+    def put(self, part: Part, replaced: Part | None) -> None:
+        """Move a part in from the scratch folder. Its measurements come last, and make it count."""
+        numbers = (int(stem) for name in self.parts if (stem := name.partition(".")[0]).isdecimal())
+        name = replaced.name if replaced else f"{max(numbers, default=0) + 1:06}.parquet"
+        self.parts[name] = stored = Part(self.path, name, part.notes)
+        for table in TABLES:
+            part.path(table).replace(stored.path(table))
+
+
+@contextmanager
+def opened_for_writing(path: Path) -> Iterator[Folder]:
+    """Create the folder if need be, lock it, and clear away what a killed run left."""
+    if not (path / MARKER).exists() and any(any((path / table).glob("*")) for table in TABLES):
+        raise InputError(f"{path}: holds tables that `pytools censoredplanet ingest` did not write")
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(path / _LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"{path}: another ingest is writing here") from None
+    with lock:
+        if not (path / MARKER).exists():
+            with written_whole(path / MARKER) as marker:
+                marker.write_text(json.dumps({"format": FORMAT_VERSION}) + "\n")
+        folder = Folder(path)
+        shutil.rmtree(folder.scratch, ignore_errors=True)
+        for name in (*TABLES, _SCRATCH):
+            (path / name).mkdir(exist_ok=True)
+        for probes in (path / "probes").glob("[0-9]*.parquet"):
+            if probes.name not in folder.parts:
+                probes.unlink()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder.scratch, ignore_errors=True)

@@ -1,0 +1,48 @@
+"""Which measurements the user wants."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from pytools.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Selection:
+    countries: Sequence[str] = ()
+    domains: Sequence[str] = ()
+    since: date | None = None
+    until: date | None = None
+
+    def __post_init__(self) -> None:
+        for country in self.countries:
+            if not re.fullmatch("[A-Za-z]{2}", country):
+                raise UsageError(f"--country takes a two-letter code, such as IR, not {country!r}")
+        if self.since and self.until and self.since > self.until:
+            raise UsageError(f"--since {self.since} is after --until {self.until}")
+
+    def __bool__(self) -> bool:
+        return bool(self.countries or self.domains or self.since or self.until)
+
+    def wants(self, domain: str) -> pl.Expr:
+        """True to keep a row, false to drop it, and null where the column that would decide is null."""
+        wanted = pl.repeat(True, pl.len()) & self.has_domain(domain) & self.has_country()
+        if self.since:
+            wanted &= pl.col("date") >= self.since
+        if self.until:
+            wanted &= pl.col("date") <= self.until
+        return wanted
+
+    def has_country(self) -> pl.Expr:
+        codes = [country.upper() for country in self.countries]
+        return pl.col("country").is_in(codes) if codes else pl.lit(True)
+
+    def has_domain(self, column: str) -> pl.Expr:
+        """A domain stands for its subdomains and paths too."""
+        if not self.domains:
+            return pl.lit(True)
+        names = "|".join(pl.escape_regex(domain.strip("./")) for domain in self.domains)
+        return pl.col(column).str.contains(rf"(?i)^(?:[^/]*\.)?(?:{names})\.?(?:[/:]|$)")

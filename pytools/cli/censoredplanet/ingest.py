@@ -1,0 +1,89 @@
+"""`pytools censoredplanet ingest`"""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pytools.cli.console import progress, say
+from pytools.cli.options import Jobs, Scheduler
+
+if TYPE_CHECKING:
+    from pytools.censoredplanet.selection import Selection
+
+Countries = Annotated[list[str] | None, typer.Option(metavar="CODE", help="Only this country. Repeatable.")]
+Domains = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Only this domain and its subdomains. Repeatable.")
+]
+Since = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Only from this day on.")]
+Until = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Only up to and on this day.")]
+
+
+def selected(country: Countries, domain: Domains, since: Since, until: Until) -> "Selection":
+    from pytools.censoredplanet.selection import Selection
+
+    return Selection(
+        country or (), domain or (), since.date() if since else None, until.date() if until else None
+    )
+
+
+def ingest(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to create or add to.")
+    ],
+    dumps: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="DUMP...", help="Archives, files, folders, URLs, or - for stdin."),
+    ] = None,
+    signatures: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="A copy of the signatures. Default: the last named, else the cache."
+        ),
+    ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A page model. Default: the last named, else the shipped."),
+    ] = None,
+    country: Countries = None,
+    domain: Domains = None,
+    since: Since = None,
+    until: Until = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Turn dumps into Parquet tables of probes and measurements.
+
+    Without a DUMP, only judge again what is stored.
+    """
+    from pytools.censoredplanet.chosen_judge import kept_signatures
+    from pytools.censoredplanet.ingest import ingest
+    from pytools.censoredplanet.store import MARKER
+    from pytools.censoredplanet.summary import NO_SIGNATURES, verdict_counts
+    from pytools.errors import UsageError
+
+    if not dumps and not (output / MARKER).exists():
+        raise UsageError("name a DUMP to ingest")
+    selection = selected(country, domain, since, until)
+    with progress() as status:
+        account = ingest(
+            dumps or (),
+            output,
+            signatures=signatures,
+            model=model,
+            selection=selection,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=status,
+        )
+    for line in account.lines():
+        say(line)
+    if counts := verdict_counts(output):
+        say(f"{output} holds " + ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()))
+        if not kept_signatures(output):
+            say(NO_SIGNATURES)
+    for failure in account.failures:
+        say(f"pytools: {failure}")
+    if account.failures:
+        raise typer.Exit(1)
