@@ -1,0 +1,41 @@
+"""Write the collected pages as folders that `pytools censoredplanet train` reads."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from pcaps.pages import documents
+from pcaps.pages.page import Page
+from pcaps.pages.servers import served_pages
+from pytools.files import written_whole
+
+_REDIRECT_TARGETS = 240
+
+
+def collect(ordinary: Path, filter_pages: Path) -> None:
+    _check_packages()
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name).resolve()
+        documents.unpack(work)
+        served = list(served_pages(work, documents.linked_addresses(work, _REDIRECT_TARGETS)))
+        _write(filter_pages, documents.filter_pages(work))
+        _write(ordinary, [*served, *documents.manual_pages(work), *documents.notice_pages(work)])
+
+
+def _check_packages() -> None:
+    if not shutil.which("dpkg-query"):
+        raise SystemExit("collecting pages needs Debian's packages")
+    wanted = Path(__file__).with_name("packages.txt").read_text().split()
+    query = ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *wanted]
+    states = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
+    if missing := [name for name in wanted if f"{name} installed" not in states]:
+        raise SystemExit(f"first run: apt-get install --no-install-recommends {' '.join(missing)}")
+
+
+def _write(path: Path, pages: Iterable[Page]) -> None:
+    with written_whole(path) as scratch:
+        scratch.write_bytes(msgspec.json.Encoder().encode_lines(list(pages)))

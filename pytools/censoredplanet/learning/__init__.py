@@ -1,0 +1,1 @@
+"""Models that find the block pages that no signature knows."""

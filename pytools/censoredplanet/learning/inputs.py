@@ -1,0 +1,28 @@
+"""Any mix of ingested folders and labelled pages as one set of records."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from pytools.censoredplanet.learning.ingested import read_ingested
+from pytools.censoredplanet.learning.labelled import read_labelled
+from pytools.censoredplanet.learning.records import INDEX, Records, Replies
+from pytools.censoredplanet.store import MARKER
+
+
+def read_records(inputs: Sequence[Path], background: Sequence[Path] = ()) -> tuple[Records, Counter[str]]:
+    """The records, and how many things were left out for each reason. A labelled page counts once."""
+    replies, left_out, parts = Replies(), Counter[str](), [INDEX.to_frame()]
+    paths = {path.resolve(): True for path in background} | {path.resolve(): False for path in inputs}
+    for path, is_background in sorted(paths.items(), key=lambda item: item[1]):
+        ingested = (path / MARKER).exists()
+        for part in read_ingested(path, replies) if ingested else [read_labelled(path, replies, left_out)]:
+            parts.append(part.with_columns(background=is_background).select(INDEX.names()))
+    index = pl.concat(parts, rechunk=True)
+    agreed = index.filter(~pl.col("wrapped") | (pl.col("label").n_unique().over("page", "wrapped") == 1))
+    distinct = agreed.filter(~pl.col("wrapped") | pl.struct("page", "wrapped").is_first_distinct())
+    left_out["pages with both labels"] = index.height - agreed.height
+    left_out["repeated pages"] = agreed.height - distinct.height
+    return Records(replies, distinct), +left_out

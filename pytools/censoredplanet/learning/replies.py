@@ -1,0 +1,47 @@
+"""A reply as signatures see it: a status line, headers and a body, or only a body."""
+
+import html
+import re
+from collections.abc import Iterable
+
+_HEAD = re.compile(
+    r"(?:(?:HTTP/\d(?:\.\d)? )?(\d{3})(?: [^\r\n<]*)?|GET \S+ HTTP/1\.\d)\r?\n"
+    r"((?:[\w-]+:[^\n]*(?:\n|\Z))*)(?:\r?\n)?"
+)
+_LOCATION = re.compile(r"^(?:location|refresh):[ \t]*([^\r\n]*)", re.IGNORECASE | re.MULTILINE)
+_HOST = re.compile(r"^(?:\d+; ?url=)?(?:https?:)?//([^/:?#\s]+)", re.IGNORECASE)
+_MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<[^<>]*>", re.IGNORECASE | re.DOTALL)
+
+
+def join_reply(status: str, headers: Iterable[str], body: str) -> str:
+    return "".join(f"{line}\r\n" for line in [status, *headers, ""]) + body
+
+
+def split_reply(text: str) -> tuple[int, str, str]:
+    """Status code (0 without one), header lines and body."""
+    head = _HEAD.match(text)
+    return (int(head[1] or 0), head[2], text[head.end() :]) if head else (0, "", text)
+
+
+def body_of(text: str) -> str:
+    return split_reply(text)[2]
+
+
+def redirect_of(headers: str) -> str:
+    found = _LOCATION.search(headers)
+    return found[1] if found else ""
+
+
+def redirect_host(headers: str) -> str:
+    found = _HOST.search(redirect_of(headers))
+    return found[1].lower() if found else ""
+
+
+def sentences(body: str) -> list[str]:
+    """The runs of text between tags, as they stand in the source."""
+    return [run for piece in _MARKUP.split(body)[::2] if (run := piece.strip())]
+
+
+def readable(body: str) -> str:
+    """What a person would read, on one line."""
+    return " ".join(html.unescape(" ".join(sentences(body))).split())
