@@ -81,9 +81,8 @@ def grouped(rows: pl.DataFrame) -> pl.DataFrame:
     same = ["vantage_ip", "dump_id", "domain", "start_time", "retry"]
     rows = rows.with_columns(fresh=~pl.col("stored").all().over(same))
     rows = rows.filter(pl.struct(same).is_first_distinct())
-    labelled = rows.drop_nulls("dump_id").with_columns(
-        group=pl.int_range(pl.len()).first().over("vantage_ip", "dump_id")
-    )
+    labelled = rows.drop_nulls("dump_id").with_columns(group=pl.int_range(pl.len()))
+    labelled = labelled.with_columns(pl.col("group").min().over("vantage_ip", "dump_id"))
     guessed = _guess_groups(rows.filter(pl.col("dump_id").is_null())).with_columns(group=-1 - pl.col("group"))
     rows = pl.concat([labelled, guessed]).sort("group", "start_time", "retry", maintain_order=True)
 

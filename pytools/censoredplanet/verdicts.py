@@ -158,17 +158,22 @@ def measure(probes: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """The measurements without page scores, and the page of each.
 
     One test probe stands for its measurement: in DNS the last, otherwise the last with the most telling page.
+    Without an anomaly, the outcome is that of the last, which ended the retries.
     """
     first, test = starts(probes), ~pl.col("domain_is_control")
     marks = probes.select(tests=test, **{name: test & kind for name, kind in _failure_kinds(probes).items()})
     counts = {name: np.add.reduceat(marks[name].to_numpy(), first, dtype=np.int32) for name in marks.columns}
     rank = probes.select(pl.when(test).then(1 + page_rank() * ~_dns).otherwise(0).cast(pl.Int64)).to_series()
-    chosen = np.maximum.reduceat(rank.to_numpy() << 32 | np.arange(probes.height), first) & 0xFFFFFFFF
+    chosen, last = (
+        np.maximum.reduceat(order << 32 | np.arange(probes.height), first) & 0xFFFFFFFF
+        for order in (rank.to_numpy(), rank.to_numpy().clip(max=1))
+    )
 
     needed = [*MEASUREMENTS, "tested_domain", "controls_failed", "left_out", "is_known_blockpage", "reply"]
     rows = probes.select(name for name in needed if name in probes.columns)[chosen].with_columns(
         *(pl.Series(name, values) for name, values in counts.items()),
         domain="tested_domain",
+        outcome=pl.when(_no_anomaly).then(probes["outcome"].gather(last)).otherwise("outcome"),
         start_time=probes["start_time"].gather(first),
         probes=pl.Series(np.diff(first, append=probes.height)),
     )
