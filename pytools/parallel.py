@@ -5,9 +5,11 @@ The calling process reads the input and sends it out in pieces, so workers need 
 
 import multiprocessing
 import os
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -58,8 +60,25 @@ def workers(
         yield Workers()
         return
     spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(count, spawn) if processes else ThreadPoolExecutor(count) as executor:
-        yield Workers(executor, count)
+    with (
+        ProcessPoolExecutor(count, spawn, _follow_parent) if processes else ThreadPoolExecutor(count) as pool
+    ):
+        try:
+            yield Workers(pool, count)
+        except BrokenExecutor as error:
+            raise InputError("a worker process was killed; if memory ran out, lower --jobs") from error
+
+
+def _follow_parent() -> None:
+    """A worker leaves Ctrl-C to its parent, and does not outlive one that was killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
