@@ -1,4 +1,4 @@
-"""A folder remembers the signatures and model that judged it, so that a later run without options loses no verdict."""
+"""A folder keeps the signatures and model that judged it, so a later run without them loses no verdict."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from pytools.censoredplanet.learning.page_model import PageModel
 from pytools.censoredplanet.signature_cache import cached_signatures
 from pytools.censoredplanet.signatures import Signature, Signatures
 from pytools.errors import InputError
-from pytools.files import shipped, written_whole
+from pytools.files import written_whole
 
 _SIGNATURES = "kept-signatures.json"
 _MODEL = "kept-model"
@@ -21,26 +21,21 @@ class _Kept(msgspec.Struct):
     false_positives: list[Signature] = []
 
 
-def kept_signatures(folder: Path) -> Signatures:
-    kept = _read(folder)
-    return Signatures(kept.blockpages, kept.false_positives)
-
-
 def chosen_judge(folder: Path, signatures: Signatures | None, model: PageModel | None) -> Judge:
     """What is named now; else what was named before; else the cache, and the shipped model."""
-    named = signatures is not None or _read(folder).named
+    kept = _read(folder)
+    named = signatures is not None or kept.named
     if signatures is None:
-        signatures = (None if named else cached_signatures()) or kept_signatures(folder)
+        cached = None if named else cached_signatures()
+        signatures = cached or Signatures(kept.blockpages, kept.false_positives)
     with written_whole(folder / _SIGNATURES) as scratch:
         scratch.write_bytes(
             msgspec.json.encode(_Kept(named, signatures.blockpages, signatures.false_positives))
         )
     if model is not None:
         model.save(folder / _MODEL)
-    elif (folder / _MODEL).is_dir():
-        model = PageModel.load(folder / _MODEL)
-    elif (shipped("models") / "blockpage").is_dir():
-        model = PageModel.load()
+    else:
+        model = PageModel.load(folder / _MODEL if (folder / _MODEL).is_dir() else None)
     return Judge(signatures, model)
 
 

@@ -205,7 +205,7 @@ def _after_line(content: bytes, stream: Any, place: str) -> bytes:
 
 
 class _Tape:
-    """A stream that only moves forward, with its first bytes put back. `tarfile` reads the headers from it."""
+    """A stream that only moves forward, with its first bytes put back, for `tarfile` to read headers."""
 
     def __init__(self, head: bytes, stream: Any) -> None:
         self.head, self.stream, self.position = io.BytesIO(head), stream, 0

@@ -1,4 +1,4 @@
-"""The flat rows of per-country downloads, one for each probe in any order -> facts, grouped into measurements."""
+"""The rows of per-country downloads, one for each probe in any order -> facts, grouped into measurements."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -76,7 +76,7 @@ def flat_satellite(lines: Lines[FlatSatellite], selection: Selection, account: A
 def grouped(rows: pl.DataFrame) -> pl.DataFrame:
     """Measurements from every row of some vantage points. A repeated row counts once.
 
-    `stored` marks the rows that an earlier run stored; the result has it on whole measurements, beside `fresh`.
+    `stored` marks the rows of an earlier run. The result has it on whole measurements, beside `fresh`.
     """
     same = ["vantage_ip", "dump_id", "domain", "start_time", "retry"]
     rows = rows.with_columns(fresh=~pl.col("stored").all().over(same))

@@ -62,7 +62,8 @@ class Gathering:
         """Batches of whole measurements. The filters spare those that were `stored`."""
         for rows in stored:
             self._add_facts(group, rows, stored=True)
-        resolvers, networks = (self._small.pop((table, group), None) for table in ("resolvers", "networks"))
+        small = (self._small.pop((table, group), None) for table in ("resolvers", "networks"))
+        resolvers, networks = (pl.concat(frames, rechunk=True) if frames else None for frames in small)
         for facts, pages in self._spill.together([("facts", group), ("pages", group)]):
             if facts is None:
                 continue
@@ -70,11 +71,11 @@ class Gathering:
                 facts = facts.sort(~pl.col("stored"), maintain_order=True)
             if group.is_flat:
                 facts = flat.grouped(facts)
-            if resolvers:
-                facts = side_files.join_resolvers(facts, pl.concat(resolvers))
+            if resolvers is not None:
+                facts = side_files.join_resolvers(facts, resolvers)
             facts = wanted(facts, selection, account)
-            if networks:
-                facts = side_files.join_networks(facts, pl.concat(networks))
+            if networks is not None:
+                facts = side_files.join_networks(facts, networks)
             if pages is not None:
                 facts = side_files.join_pages(facts, pages)
             fresh = facts["fresh"] if group.is_flat else ~facts["stored"]

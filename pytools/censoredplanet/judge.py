@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
 
 class Judge:
-    def __init__(self, signatures: Signatures, model: PageModel | None) -> None:
+    def __init__(self, signatures: Signatures, model: PageModel) -> None:
         self.signatures, self.model = signatures, model
         self._scores: dict[int, float] = {}
         self._scoring = threading.Lock()
@@ -42,14 +42,14 @@ class Judge:
     @cached_property
     def digest(self) -> str:
         """Changes whenever a judgement might."""
-        parts = f"{RULES_VERSION} {self.signatures.digest} {self.model and self.model.digest}"
+        parts = f"{RULES_VERSION} {self.signatures.digest} {self.model.digest}"
         return hashlib.sha256(parts.encode()).hexdigest()[:16]
 
     def __call__(self, facts: pl.DataFrame) -> Batch:
         probes = self.probes(facts)
         measurements, pages = measure(probes)
-        if self.model is not None and pages.null_count() < len(pages):
-            scores = self._score(self.model, measurements["page_id"], pages)
+        if pages.null_count() < len(pages):
+            scores = self._score(measurements["page_id"], pages)
             measurements = measurements.with_columns(
                 page_score=scores, is_blockpage=scores >= self.model.threshold
             )
@@ -100,7 +100,7 @@ class Judge:
             replies.to_frame("reply").join(found, on="reply", how="left", maintain_order="left").drop("reply")
         )
 
-    def _score(self, model: PageModel, ids: pl.Series, pages: pl.Series) -> pl.Series:
+    def _score(self, ids: pl.Series, pages: pl.Series) -> pl.Series:
         rows = (ids.is_not_null() & ids.is_first_distinct()).arg_true()
         distinct = ids.gather(rows).to_list()
         with self._scoring:
@@ -112,15 +112,14 @@ class Judge:
                 if page_id not in self._scores
             }
             texts = pages.gather(list(new.values())).to_list()
-            self._scores.update(zip(new, model.score(texts).tolist(), strict=True))
+            self._scores.update(zip(new, self.model.score(texts).tolist(), strict=True))
             scores = [self._scores[page_id] for page_id in distinct]
         return ids.replace_strict(distinct, scores, default=None, return_dtype=pl.Float32)
 
     @cached_property
     def _packed(self) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            if self.model is not None:
-                self.model.save(Path(folder))
+            self.model.save(Path(folder))
             files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
         return msgspec.msgpack.encode((self.signatures.blockpages, self.signatures.false_positives, files))
 
@@ -132,5 +131,5 @@ def _unpacked(packed: bytes) -> Judge:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
-        model = PageModel.load(Path(folder)) if files else None
+        model = PageModel.load(Path(folder))
     return Judge(Signatures(blockpages, false_positives), model)

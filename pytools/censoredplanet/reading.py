@@ -1,10 +1,10 @@
 """The work on one piece of a dump, which any worker can do alone."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-import numpy as np
 import polars as pl
 
 from pytools.censoredplanet import flat, quack, records, satellite, side_files
@@ -14,20 +14,33 @@ from pytools.censoredplanet.decoding import decode
 from pytools.censoredplanet.dumps import Segment
 from pytools.censoredplanet.judge import Batch, Judge
 from pytools.censoredplanet.selection import Selection
-from pytools.censoredplanet.spill import weights
+from pytools.censoredplanet.spill import slices
 
 _BATCH_BYTES = 16 << 20
 
 
 @dataclass
 class Reading:
-    """Quack lines stand alone, so they come back judged. Rows of the other tables wait for their scan's end."""
+    """Quack lines stand alone, so they come back judged. Other rows wait for the end of their scan."""
 
     account: Account = field(default_factory=Account)
     batches: list[Batch] = field(default_factory=list)
     waiting: list[tuple[str, pl.DataFrame]] = field(default_factory=list)
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Records hold no cycles, and looking for some among so many new objects takes a fifth of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collector()
 def read_piece(piece: list[Segment], selection: Selection, judge: Judge) -> Reading:
     reading = Reading()
     account, wait = reading.account, reading.waiting.append
@@ -63,10 +76,4 @@ def read_piece(piece: list[Segment], selection: Selection, judge: Judge) -> Read
 
 def in_batches(facts: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Whole measurements, in slices of bounded size."""
-    if facts.is_empty():
-        return
-    first = starts(facts)
-    sizes = np.add.reduceat(weights(facts), first)
-    batch = (np.cumsum(sizes) - sizes) // _BATCH_BYTES
-    edges = [*first[np.flatnonzero(np.diff(batch, prepend=-1))].tolist(), facts.height]
-    yield from (facts[start:end] for start, end in pairwise(edges))
+    return slices(facts, starts(facts), _BATCH_BYTES)

@@ -1,4 +1,4 @@
-"""The stored tables. A probe holds facts from the dump and their judgement; measurements follow from probes."""
+"""The stored tables. A probe holds facts from the dump and their judgement. Measurements follow from it."""
 
 import polars as pl
 
@@ -88,6 +88,16 @@ MEASUREMENTS = pl.Schema(
 
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """Exactly the schema's columns; those that the frame lacks are null."""
-    present = set(frame.columns)
-    missing = (pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in present)
-    return frame.with_columns(missing).select(schema.names()).cast(schema)
+    present = {column.name: column for column in frame.get_columns()}
+    return pl.DataFrame(
+        [
+            _cast(present[name], dtype)
+            if name in present
+            else pl.Series(name, dtype=dtype).clear(frame.height)
+            for name, dtype in schema.items()
+        ]
+    )
+
+
+def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    return column if column.dtype == dtype else column.cast(dtype)

@@ -4,7 +4,7 @@ import hashlib
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ class Signatures:
         self.false_positives = list(false_positives)
         self._all = self.false_positives + self.blockpages
         self._thread = threading.local()
+        self._hits = lru_cache(1 << 14)(self._ranked)
         self._official_rank = _official_ranks(self.false_positives, 0) | _official_ranks(
             self.blockpages, len(self.false_positives)
         )
@@ -81,7 +82,9 @@ class Signatures:
         return [self._all[number] for number in self._scan(text)]
 
     def match(self, text: str) -> Hits:
-        found = self._scan(text)
+        return self._hits(self._scan(text))
+
+    def _ranked(self, found: tuple[int, ...]) -> Hits:
         if not found:
             return Hits()
         first_blockpage = len(self.false_positives)
@@ -96,14 +99,14 @@ class Signatures:
             None if official is None else self._all[official].fingerprint,
         )
 
-    def _scan(self, text: str) -> list[int]:
+    def _scan(self, text: str) -> tuple[int, ...]:
         database, others = self._compiled
         found = [number for number, pattern in others if pattern.search(text)]
         if database is not None:
             if not hasattr(self._thread, "scratch"):
                 self._thread.scratch = hyperscan.Scratch(database)
             database.scan(text.encode(), _note_hit, context=found, scratch=self._thread.scratch)
-        return sorted(found)
+        return tuple(sorted(found))
 
     @cached_property
     def _compiled(self) -> tuple[hyperscan.Database | None, list[tuple[int, re.Pattern[str]]]]:

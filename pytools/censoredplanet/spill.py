@@ -4,6 +4,7 @@ import io
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 BUCKETS = 1024
 HELD_BYTES = 48 << 20
 
-_CHUNK_ROWS = 1024
+_CHUNK_BYTES = 1 << 19
 _ROW_BYTES = 400
 _LONG_TEXTS = ("reply", "tls_cert", "http", "https")
 
@@ -30,6 +31,16 @@ def weights(frame: pl.DataFrame) -> np.ndarray:
     if "other_replies" in frame.columns and frame["other_replies"].null_count() < frame.height:
         sizes.append(pl.col("other_replies").list.eval(pl.element().str.len_bytes()).list.sum())
     return frame.select(pl.sum_horizontal(sizes).cast(pl.Int64) + _ROW_BYTES).to_series().to_numpy()
+
+
+def slices(frame: pl.DataFrame, cuts: np.ndarray, size: int) -> Iterator[pl.DataFrame]:
+    """Slices of about `size` bytes, each of which starts at one of the rows in `cuts`."""
+    if frame.is_empty():
+        return
+    sizes = np.add.reduceat(weights(frame), cuts)
+    number = (np.cumsum(sizes) - sizes) // size
+    edges = [*cuts[np.flatnonzero(np.diff(number, prepend=-1))].tolist(), frame.height]
+    yield from (frame[start:end] for start, end in pairwise(edges))
 
 
 class Spill:
@@ -54,7 +65,9 @@ class Spill:
             self._flush()
 
     def together(self, tables: Sequence[Hashable]) -> Iterator[list[pl.DataFrame | None]]:
-        """The tables in bounded parts, such that equal values of `by` come at once. None stands for no rows."""
+        """The tables in bounded parts, where equal values of `by` come at once. None stands for no rows."""
+        if self._chunks:
+            self._flush()
         sizes = sum((self._sizes[table] for table in tables if table in self), np.zeros(BUCKETS))
         parts = (np.cumsum(sizes) - sizes) // HELD_BYTES
         for part in np.unique(parts):
@@ -63,7 +76,8 @@ class Spill:
 
     def _flush(self) -> None:
         for table, frames in self._held.items():
-            for chunk in pl.concat(frames).sort("bucket", maintain_order=True).iter_slices(_CHUNK_ROWS):
+            rows = pl.concat(frames, rechunk=True).sort("bucket", maintain_order=True)
+            for chunk in slices(rows, np.arange(rows.height), _CHUNK_BYTES):
                 content = chunk.write_ipc_stream(None, compression="lz4").getbuffer()
                 offset = self._scratch.seek(0, os.SEEK_END)
                 self._scratch.write(content)

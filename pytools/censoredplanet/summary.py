@@ -13,7 +13,7 @@ from pytools.censoredplanet.selection import Selection
 from pytools.censoredplanet.store import read_notes, scan_measurements, scan_probes, stored_parts
 from pytools.errors import UsageError
 
-NO_SIGNATURES = (
+_NO_SIGNATURES = (
     "no signatures, so no measurement can be `blocked`: run `pytools censoredplanet signatures update` "
     "and ingest again, or name a copy with --signatures"
 )
@@ -41,6 +41,13 @@ def verdict_counts(folder: Path) -> dict[str, int]:
     return {verdict: counts[verdict] for verdict in VERDICTS if verdict in counts}
 
 
+def signature_caveats(folder: Path) -> list[str]:
+    notes = [read_notes(folder / "measurements" / name) for name in stored_parts(folder)]
+    if len({part.judge for part in notes}) > 1:
+        return ["a run was stopped while judging again, so the scans were not judged alike: ingest again"]
+    return [] if any(part.signatures for part in notes) else [_NO_SIGNATURES]
+
+
 class Summary:
     def __init__(
         self, folder: Path, selection: Selection | None = None, databases: Sequence[Path] = ()
@@ -53,8 +60,8 @@ class Summary:
     def by(self, *keys: str) -> pl.DataFrame:
         """Counts of measurements, by day where that is a key, and then with the most blocking first.
 
-        `rate` is the share of valid measurements that are blocked or interfered with. `model_blockpages` counts
-        the undetermined ones whose page the model takes for a block page.
+        `rate` is the share of valid measurements that are blocked or interfered with. `model_blockpages`
+        counts the undetermined ones whose page the model takes for a block page.
         """
         for key in keys:
             if key not in _KEYS:
@@ -93,7 +100,6 @@ class Summary:
         totals = self.totals
         if not totals["measurements"]:
             return ["no measurements to count"]
-        notes = [read_notes(self.folder / "measurements" / name) for name in stored_parts(self.folder)]
         counted = [
             ("country" in keys and totals["without_country"], "have no country; --mmdb can supply it"),
             (bool({"as", "asn"} & set(keys)) and totals["without_as"], "have no AS; --mmdb can supply it"),
@@ -109,13 +115,7 @@ class Summary:
         lines = [
             f"{count:,} of {totals['measurements']:,} measurements {what}" for count, what in counted if count
         ]
-        if not any(part.signatures for part in notes):
-            lines.append(NO_SIGNATURES)
-        if len({part.judge for part in notes}) > 1:
-            lines.append(
-                "a run was stopped while judging again, so scans differ in their signatures: ingest again"
-            )
-        return lines
+        return lines + signature_caveats(self.folder)
 
     def examples(self, most: int) -> pl.DataFrame:
         """The signatures behind the most `blocked` verdicts, each with the start of one of its pages."""

@@ -180,14 +180,12 @@ def measure(probes: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     rows = rows.with_columns(
         from_filter=pl.when(_hit.is_not_null()).then("reply").str.contains(_FILTER_HEADERS)
     )
-    number = _first_of(rows, [rule.when for rule in RULES])
+    number = rows.select(_RULE).to_series()
     rows = rows.with_columns(
         reason=pl.Series([rule.reason for rule in RULES]).gather(number),
         verdict=pl.Series([rule.verdict for rule in RULES]).gather(number),
     )
-    mechanism = pl.Series([name for name, _ in _MECHANISMS]).gather(
-        _first_of(rows, [when for _, when in _MECHANISMS])
-    )
+    mechanism = pl.Series([name for name, _ in _MECHANISMS]).gather(rows.select(_MECHANISM).to_series())
     known = pl.col("is_known_blockpage")
     label = pl.when(known).then(pl.lit("censored")).when(~known).then(pl.lit("uncensored"))
     rows = rows.with_columns(
@@ -219,7 +217,10 @@ def _failure_kinds(probes: pl.DataFrame) -> dict[str, pl.Expr]:
     return {name: pl.lit(pl.Series(mark)) for name, mark in zip(kinds.columns, marks, strict=True)}
 
 
-def _first_of(rows: pl.DataFrame, conditions: list[pl.Expr]) -> pl.Series:
-    """For each row, the number of the first condition that holds."""
-    choice = pl.coalesce(pl.when(holds).then(pl.lit(at, pl.UInt32)) for at, holds in enumerate(conditions))
-    return rows.select(choice).to_series()
+def _first_of(conditions: list[pl.Expr]) -> pl.Expr:
+    """The number of the first condition that holds."""
+    return pl.coalesce(pl.when(holds).then(pl.lit(at, pl.UInt32)) for at, holds in enumerate(conditions))
+
+
+_RULE = _first_of([rule.when for rule in RULES])
+_MECHANISM = _first_of([when for _, when in _MECHANISMS])

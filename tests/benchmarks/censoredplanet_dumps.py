@@ -113,7 +113,7 @@ def satellite_lines(count, seed=0):
         site, chance, moment = (
             number // VANTAGES,
             random_.random(),
-            f"{second.replace('T', ' ')}.{random_.getrandbits(29)}",
+            f"{second.replace('T', ' ')}.{random_.getrandbits(26)}",
         )
         tags = '["ip","http","cert","asnum","asname"]' if chance > 0.1 else "null"
         ips = (

@@ -57,10 +57,9 @@ def ingest(
 
     Without a DUMP, only judge again what is stored.
     """
-    from pytools.censoredplanet.chosen_judge import kept_signatures
     from pytools.censoredplanet.ingest import ingest
     from pytools.censoredplanet.store import MARKER
-    from pytools.censoredplanet.summary import NO_SIGNATURES, verdict_counts
+    from pytools.censoredplanet.summary import signature_caveats, verdict_counts
     from pytools.errors import UsageError
 
     if not dumps and not (output / MARKER).exists():
@@ -81,8 +80,8 @@ def ingest(
         say(line)
     if counts := verdict_counts(output):
         say(f"{output} holds " + ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()))
-        if not kept_signatures(output):
-            say(NO_SIGNATURES)
+        for line in signature_caveats(output):
+            say(line)
     for failure in account.failures:
         say(f"pytools: {failure}")
     if account.failures:
