@@ -25,6 +25,7 @@ _HOPELESS_LINE = 16 * LONGEST_LINE
 _HEAD_BYTES = 1 << 16
 _LONGEST_TAR_HEADER = 1 << 20
 _DEEPEST_ARCHIVE = 2
+_FAULTS: tuple[type[Exception], ...] = (EOFError, tarfile.TarError, *READ_ERRORS)
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.\w+)?$")
 _ARCHIVE_NAME = re.compile(r"\.(?:tar|tgz)(?:\.\w+)?$")
 _JSON_LINE = re.compile(rb'^[ \t]*\{[ \t]*"', re.MULTILINE)
@@ -71,7 +72,7 @@ def read_segments(dump: Dump, account: Account) -> Iterator[Segment]:
     try:
         with _opened(dump.location) as raw:
             yield from reader.file(raw, Origin.of(dump.name, path), path, named=dump.named)
-    except (EOFError, tarfile.TarError, *READ_ERRORS) as error:
+    except _FAULTS as error:
         if isinstance(error, OSError) and error.strerror and reader.reached is None:
             raise InputError(f"{dump.name}: {error.strerror}") from error
         fault = "cut off" if isinstance(error, EOFError) else f"damaged ({error})"
@@ -187,7 +188,7 @@ def _read_until_fault(stream: Any) -> tuple[bytes, Exception | None]:
         while size < PIECE_BYTES and (block := stream.read1(1 << 18)):
             blocks.append(block)
             size += len(block)
-    except (EOFError, *READ_ERRORS) as fault:
+    except _FAULTS as fault:
         return b"".join(blocks), fault
     return b"".join(blocks), None
 

@@ -106,7 +106,7 @@ def _sent_domains(sent: pl.Series) -> pl.Series:
     return sent.replace(requests, domains.to_series())
 
 
-def _probed(probes: Sequence[QuackV1Probe] | Sequence[QuackV2Probe]) -> dict[str, pl.Series]:
+def _probed(probes: Sequence[QuackV1Probe | QuackV2Probe]) -> dict[str, pl.Series]:
     columns = {
         "matches_template": flags([probe.matches_template for probe in probes]),
         "start_time": times(strings([probe.start_time for probe in probes])),

@@ -1,5 +1,7 @@
 """The stored tables. A probe holds facts from the dump and their judgement. Measurements follow from it."""
 
+from typing import Any
+
 import polars as pl
 
 FORMAT_VERSION = 1
@@ -10,7 +12,7 @@ VERDICTS = ("blocked", "interference", "undetermined", "ok", "invalid")
 PAPER_LABELS = ("censored", "uncensored", "undetermined")
 
 #: The same for every probe of one measurement.
-_SUBJECT = {
+_SUBJECT: dict[str, Any] = {
     "measurement_id": pl.Int64,
     "source": pl.String,
     "file": pl.String,

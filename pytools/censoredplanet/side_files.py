@@ -75,8 +75,8 @@ def join_pages(facts: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
     facts = with_pages(facts, _addresses(facts, open_question).join(once, on=keys, maintain_order="left"))
 
     # A bad certificate proves nothing about a site that shows no valid one to the control resolvers either.
-    sites = table.drop_nulls("certificate").group_by("tested_domain")
-    sites = sites.agg(broken=pl.col("control").any() & (pl.col("certificate") != VALID_CERT).all())
+    checked = table.drop_nulls("certificate").group_by("tested_domain")
+    sites = checked.agg(broken=pl.col("control").any() & (pl.col("certificate") != VALID_CERT).all())
     check = pl.col("answer_check")
     excused = pl.col("tested_domain").is_in(sites.filter("broken")["tested_domain"].implode()) & (
         check.str.starts_with(BAD_CA) | check.str.starts_with(BAD_DOMAIN)

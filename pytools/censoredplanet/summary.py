@@ -131,8 +131,8 @@ class Summary:
             .head(most)
             .collect(engine="streaming")
         )
-        pages = scan_probes(self.folder).filter(pl.col("page_id").is_in(found["page_id"].implode()))
-        pages = pages.group_by("page_id").agg(page=pl.col("reply").first()).collect(engine="streaming")
+        probes = scan_probes(self.folder).filter(pl.col("page_id").is_in(found["page_id"].implode()))
+        pages = probes.group_by("page_id").agg(page=pl.col("reply").first()).collect(engine="streaming")
         return found.join(pages, on="page_id", maintain_order="left").drop("page_id")
 
 

@@ -44,6 +44,11 @@ def censorship_page(summary: Summary) -> Page:
     _timeline(page, days.drop_nulls("day"))
     _block_pages(page, summary.examples(_MOST_BARS))
     _rules(page, summary.by("reason"))
+    if sums["model_blockpages"]:
+        page.text(
+            f"The page model takes {sums['model_blockpages']:,} of the undetermined measurements for block pages. "
+            "The candidates command lists them."
+        )
     page.heading("Duncan and Chen's labels")
     page.text(
         "Anomalous Quack measurements by the first official signature hit. False positives are tried first, "
@@ -67,7 +72,10 @@ def _breakdown(page: Page, title: str, table: pl.DataFrame, key: str) -> None:
         top[key].to_list(),
         {kind: top[kind].to_list() for kind in _FINDINGS},
     )
-    page.table(found.head(_MOST_ROWS).drop("^paper_.*$"))
+    shown = found.head(_MOST_ROWS).drop("^paper_.*$", "model_blockpages")
+    page.table(
+        shown.with_columns(pl.selectors.float().mul(100).round(1)).rename({"rate": "rate %"}, strict=False)
+    )
     if found.height > _MOST_ROWS or found.height < table.height:
         page.text(
             f"{min(found.height, _MOST_ROWS):,} of {table.height:,} rows; {found.height:,} have a finding."

@@ -1,5 +1,7 @@
 """Generated scans of any size. They use real pages and signatures where ../shared/data has them."""
 
+# ruff: noqa: E501 (lines of a dump are written out as text, which is ten times as quick as encoding them)
+
 import gzip
 import json
 import random
