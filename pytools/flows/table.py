@@ -78,15 +78,32 @@ def evidence_of(flows: pl.DataFrame) -> Evidence:
     return "shape" if "sizes" in flows.columns else "conn"
 
 
-def list_column(offsets: np.ndarray, values: np.ndarray) -> pl.Series:
-    """The list column whose row i is `values[offsets[i]:offsets[i + 1]]`."""
+def list_column(offsets: np.ndarray, values: np.ndarray, valid: np.ndarray | None = None) -> pl.Series:
+    """The list column whose row i is `values[offsets[i]:offsets[i + 1]]`, or null where not `valid`."""
     items = pl.Series(values).to_arrow()
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64))]
-    return pl.Series(pa.Array.from_buffers(pa.large_list(items.type), len(offsets) - 1, buffers, children=[items]))
+    mask = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [mask, pa.py_buffer(np.ascontiguousarray(offsets, np.int64))]
+    lists = pa.Array.from_buffers(pa.large_list(items.type), len(offsets) - 1, buffers, children=[items])
+    return pl.Series(lists)
 
 
 def flattened(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and values of a list column; the inverse of `list_column`."""
     offsets = np.zeros(len(column) + 1, np.int64)
     np.cumsum(column.list.len().fill_null(0).to_numpy(), out=offsets[1:])
-    return offsets, column.explode(empty_as_null=False, keep_nulls=False).to_numpy()
+    return offsets, numbers(column.explode(empty_as_null=False, keep_nulls=False))
+
+
+def numbers(column: pl.Series) -> np.ndarray:
+    """A column for a kernel. Always read-only, since Numba compiles again for an array that is not."""
+    array = column.to_numpy()
+    array.flags.writeable = False
+    return array
+
+
+def text_buffers(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and bytes of a string column, for a kernel. A null is empty."""
+    array = column.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, offsets, data = array.buffers()
+    starts = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
+    return starts, np.frombuffer(data, np.uint8)

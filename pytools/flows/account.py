@@ -1,0 +1,60 @@
+"""What was read, what was left out and why. Accounts of separate pieces of work add up."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+_MOST_PLACES = 3
+
+
+@dataclass
+class Account:
+    files: int = 0
+    known_files: int = 0
+    rows: int = 0
+    """Flows read, whether or not they were then left out."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    bad_rows: int = 0
+    bad_places: list[str] = field(default_factory=list)
+    passed_over: dict[str, str] = field(default_factory=dict)
+    """Files that hold no flows, with the reason."""
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Inputs that could not be used."""
+
+    def leave_out(self, cause: str, flows: int) -> None:
+        if flows:
+            self.left_out[cause] += flows
+
+    def add(self, other: "Account") -> None:
+        """Add the rows of one piece of work."""
+        self.rows += other.rows
+        self.left_out += other.left_out
+        self.bad_rows += other.bad_rows
+        self.bad_places = (self.bad_places + other.bad_places)[:_MOST_PLACES]
+
+    @property
+    def used(self) -> int:
+        return self.rows - self.left_out.total()
+
+    def damage(self) -> list[str]:
+        """What the user should hear even on a quiet night."""
+        more = ", ..." if self.bad_rows > len(self.bad_places) else ""
+        bad = [f"skipped {counted(self.bad_rows, 'bad row')}: {', '.join(self.bad_places)}{more}"]
+        return self.warnings + (bad if self.bad_rows else [])
+
+    def lines(self, verb: str) -> list[str]:
+        """The account in words, where `verb` says what was done with the flows that were used."""
+        files = counted(self.files, "file")
+        if self.known_files:
+            files += f" ({self.known_files:,} more known already)"
+        if self.passed_over:
+            files += f", passed over {counted(len(self.passed_over), 'other file')}"
+        lines = [f"read {counted(self.rows, 'flow')} from {files}; {verb} {self.used:,}"]
+        if self.left_out:
+            causes = "; ".join(f"{count:,} {cause}" for cause, count in self.left_out.most_common())
+            lines.append(f"left out {self.left_out.total():,}: {causes}")
+        return lines
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,37 @@
+"""Loops that Numba compiles on first use, and keeps on disk for later runs."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel. It must sit in the kernel's file: Numba sees changes to that file only."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@functools.cache
+def _say_compiling() -> None:
+    logging.getLogger("pytools.compiling").warning("compiling inner loops; later runs skip this step")
+
+
+class _Notice(event.Listener):
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("pytools."):
+            _say_compiling()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
