@@ -1,4 +1,4 @@
-"""Records the lab's captures, then makes the demo capture and the corpus from them."""
+"""Records the lab's captures, then makes the committed captures and the corpus from them."""
 
 import argparse
 import logging

@@ -1,4 +1,4 @@
-"""Writes what the repository keeps: the demo capture and the corpus, each with its labels."""
+"""Writes what the repository keeps: two small captures and the corpus, each with its labels."""
 
 import json
 import logging
@@ -10,7 +10,7 @@ import polars as pl
 
 from pcaps.lab.corpus import read_labels, round_flows
 from pcaps.lab.net.host import RESOLVER
-from pcaps.lab.rounds import CORPUS, DEMO
+from pcaps.lab.rounds import CORPUS, DEMO, UNSEEN
 
 PCAPS = Path(__file__).parents[1]
 
@@ -21,11 +21,20 @@ def _write_labels(captures: Sequence[Path], path: Path) -> None:
     pl.concat(map(read_labels, captures)).write_csv(path)
 
 
+def _without_lookups(capture: Path) -> bytes:
+    command = ["tcpdump", "-r", str(capture), "-w", "-", f"not host {RESOLVER}"]
+    return subprocess.check_output(command, stderr=subprocess.DEVNULL)
+
+
 def _write_demo(capture: Path) -> None:
-    with (PCAPS / "demo.pcap").open("wb") as demo:
-        command = ["tcpdump", "-r", capture, "-w", "-", f"not host {RESOLVER}"]
-        subprocess.run(command, stdout=demo, stderr=subprocess.DEVNULL, check=True)
+    (PCAPS / "demo.pcap").write_bytes(_without_lookups(capture))
     _write_labels([capture], PCAPS / "labels.csv")
+
+
+def write_unseen(capture: Path) -> None:
+    packed = subprocess.check_output(["zstd", "-19", "-c"], input=_without_lookups(capture))
+    (PCAPS / f"{capture.name}.zst").write_bytes(packed)
+    _write_labels([capture], PCAPS / f"{capture.stem}.labels.csv")
 
 
 def write_corpus(captures: Sequence[Path], zeek: str) -> None:
@@ -48,8 +57,9 @@ def _report_leaks(captures: Sequence[Path]) -> None:
 
 
 def publish(out: Path, zeek: str) -> None:
-    demo, *captures = (out / f"{plan.name}.pcap" for plan in (DEMO, *CORPUS))
-    _write_labels([*captures, demo], out / "labels.csv")
+    demo, unseen, *captures = (out / f"{plan.name}.pcap" for plan in (DEMO, UNSEEN, *CORPUS))
+    _write_labels([*captures, demo, unseen], out / "labels.csv")
+    write_unseen(unseen)
     _write_demo(demo)
     write_corpus(captures, zeek)
-    _report_leaks([*captures, demo])
+    _report_leaks([*captures, demo, unseen])

@@ -1,0 +1,92 @@
+"""The committed corpus: its size, its labels, and that the lab's settings give no class away."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedGroupKFold
+from xgboost import XGBClassifier
+
+from pcaps.lab.corpus import ADDED
+from pytools.flows.table import COLUMNS, PAPER_DEPTH
+
+PCAPS = Path(__file__).parents[2] / "pcaps"
+TABLES = sorted((PCAPS / "corpus").glob("*.parquet"))
+SETTINGS = ("mtu", "rtt_ms", "loss", "offload", "transfer_bytes")
+TARGETS = {"obfs4": "tcp", "obfs-star": "tcp", "snowflake": "udp", "snowflake-broker": "tcp"}
+CHANCE_AUC = 0.55
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    return pl.read_parquet(TABLES)
+
+
+def settings_auc(flows, target):
+    """How well the settings alone tell a transport from benign flows, on servers left out of training."""
+    flows = flows.filter(pl.col("label").is_in([target, "benign"]), proto=TARGETS[target])
+    settings = flows.select(pl.col(SETTINGS).cast(pl.Float32)).to_numpy()
+    positive = (flows["label"] == target).to_numpy()
+    scores = []
+    for train, test in StratifiedGroupKFold(4).split(settings, positive, flows["server"].rank("dense")):
+        model = XGBClassifier(n_estimators=30, max_depth=5, n_jobs=1).fit(settings[train], positive[train])
+        scores.append(roc_auc_score(positive[test], model.predict_proba(settings[test])[:, 1]))
+    return sum(scores) / len(scores)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_settings_alone_do_no_better_than_chance(corpus, target):
+    assert settings_auc(corpus, target) < CHANCE_AUC
+
+
+def test_a_setting_that_one_class_lacks_would_be_noticed(corpus):
+    lopsided = corpus.filter((pl.col("label") == "benign") | (pl.col("mtu") != 1500))
+    assert settings_auc(lopsided, "obfs4") > CHANCE_AUC
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_every_class_meets_each_setting_in_the_same_share(corpus, setting):
+    shares = corpus.group_by("label", setting).len()
+    shares = shares.with_columns(share=pl.col("len") / pl.sum("len").over("label"))
+    spread = shares.group_by(setting).agg(pl.len(), gap=pl.max("share") - pl.min("share"))
+    assert (spread["len"] == len(TARGETS) + 1).all()
+    assert spread["gap"].max() < 0.05
+
+
+def test_it_is_large_varied_and_compact(corpus):
+    servers = dict(corpus.group_by("label").agg(pl.n_unique("server")).rows())
+    assert corpus["uid"].n_unique() == len(corpus) >= 20_000
+    assert servers["obfs4"] >= 40 and servers["obfs-star"] >= 20 and servers["benign"] >= 100
+    assert set(corpus.filter(label="obfs4")["iat_mode"]) == {0, 1, 2}
+    own = pl.col("program").str.contains("^(exchange|datagram)-")
+    assert corpus.filter(~own, label="benign")["program"].n_unique() >= 20
+    assert sum(path.stat().st_size for path in TABLES) < 30e6
+
+
+def test_it_is_a_flow_table_at_the_papers_depth(corpus):
+    assert set(corpus.columns) == {*COLUMNS, *ADDED}
+    assert {name: corpus.schema[name] for name in COLUMNS} == COLUMNS
+    depths = corpus.select("max_sizes", "max_entropies").unique().rows()
+    assert depths == [(PAPER_DEPTH.sizes, PAPER_DEPTH.entropies)]
+    assert corpus["packet.lengths"].list.len().max() == PAPER_DEPTH.packets
+
+
+def test_the_labels_file_agrees_with_every_row(corpus):
+    labels = pl.read_csv(PCAPS / "corpus" / "labels.csv", infer_schema_length=None)
+    outbound = pl.when("local_orig")
+    rows = corpus.select(
+        "proto",
+        "label",
+        "server",
+        ip=outbound.then("id.resp_h").otherwise("id.orig_h"),
+        used=outbound.then("id.resp_p").otherwise("id.orig_p"),
+    ).join(labels, on=["ip", "proto", "label", "server"])
+    assert len(rows.filter(pl.col("port").is_null() | (pl.col("port") == pl.col("used")))) == len(corpus)
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "shadowsocks.labels.csv"])
+def test_the_committed_captures_share_no_server_with_it(corpus, name):
+    labels = pl.read_csv(PCAPS / name)
+    assert not set(labels["server"]) & set(corpus["server"])
+    assert not set(labels["ip"]) & set(corpus["id.resp_h"])
