@@ -13,6 +13,7 @@ from pytools.errors import InputError
 from pytools.files import shipped, written_whole
 
 FORMAT = 1
+_SHIPPED = "blockpage"
 _CARD = "card.json"
 _WEIGHTS = "weights.safetensors"
 
@@ -46,6 +47,7 @@ class Card(msgspec.Struct, kw_only=True):
     settings: dict[str, float] = {}
     data: list[Source] = []
     rates: list[Rates] = []
+    losses: dict[str, list[float]] = {}
     weights_sha256: str = ""
 
 
@@ -54,7 +56,10 @@ class _Versioned(msgspec.Struct):
 
 
 def model_folder(folder: Path | None) -> Path:
-    return folder or shipped("models") / "blockpage"
+    """None, or the shipped model's name where no such folder is at hand, stands for the shipped model."""
+    if folder is None or (folder == Path(_SHIPPED) and not folder.exists()):
+        return shipped("models") / _SHIPPED
+    return folder
 
 
 def read_card(folder: Path) -> Card:

@@ -61,6 +61,8 @@ def as_records(probes: pl.DataFrame, replies: Replies) -> Records:
         ),
         page=pl.col("page_id").replace_strict(numbers, default=0, return_dtype=pl.UInt32),
         label=LABEL,
+        official_hit=pl.col("is_known_blockpage").fill_null(False),
+        any_hit=_block.is_not_null(),
         kin=pl.when(LABEL).then(_block).when(~LABEL).then(_cleared),
         bare=False,
         wrapped=False,

@@ -9,6 +9,8 @@ import polars as pl
 from pytools.censoredplanet.learning.ingested import read_ingested
 from pytools.censoredplanet.learning.labelled import read_labelled
 from pytools.censoredplanet.learning.records import INDEX, Records, Replies
+from pytools.censoredplanet.signature_cache import cached_signatures
+from pytools.censoredplanet.signatures import Signatures
 from pytools.censoredplanet.store import MARKER
 
 
@@ -26,3 +28,19 @@ def read_records(inputs: Sequence[Path], background: Sequence[Path] = ()) -> tup
     left_out["pages with both labels"] = index.height - agreed.height
     left_out["repeated pages"] = agreed.height - distinct.height
     return Records(replies, distinct), +left_out
+
+
+def account(records: Records, left_out: Counter[str]) -> list[str]:
+    """What was read, for standard error."""
+    lines = []
+    for name, background in (("read", False), ("background", True)):
+        labels = records.index.filter(background=background)["label"]
+        if len(labels) or not background:
+            counts = f"{labels.sum():,} block, {(~labels).sum():,} not block, {labels.null_count():,} undetermined"
+            lines.append(f"{name}: {len(labels):,} records ({counts})")
+    return lines + [f"left out, {reason}: {count:,}" for reason, count in left_out.items()]
+
+
+def signatures_for(named: Path | None) -> Signatures:
+    """Those named; else the user's cache; else none."""
+    return Signatures.load(named) if named else cached_signatures() or Signatures()

@@ -24,6 +24,8 @@ INDEX = pl.Schema(
         "page": pl.UInt32,  # the reply's number in `Replies`
         "bare": pl.Boolean,  # read without status line and headers
         "label": pl.Boolean,  # null if undetermined
+        "official_hit": pl.Boolean,  # the signatures' answers as ingest stored them; null for labelled pages
+        "any_hit": pl.Boolean,
         "kin": pl.Categorical(),  # records that share it are of one family, whatever they look like
         "vantage_ip": pl.Categorical(),
         "domain": pl.Categorical(),

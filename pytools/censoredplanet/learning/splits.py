@@ -1,5 +1,6 @@
 """The paper's random split, and one that keeps page families and vantage points apart."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,10 +35,15 @@ class Splitter:
         self._wider = self._families if self._tested.all() else likeness.families()
         self.records = Records(records.replies, records.index.with_columns(family=self._wider))
 
-    def family_counts(self) -> tuple[int, int]:
-        """Of block pages, and of other pages."""
-        block, other = (self._families[self._tested & (self._labels == label)] for label in (True, False))
-        return len(np.unique(block)), len(np.unique(other))
+    def notes(self, splits: Mapping[str, list[Split]]) -> list[str]:
+        """What the splits rest on, and what they leave untested."""
+        block, other = (len(np.unique(self._families[self._tested & (self._labels == one)])) for one in (1, 0))
+        lines = [f"page families: {block:,} block, {other:,} not block"]
+        lines += [f"no {name} split: too little would be left to train on" for name in splits if not splits[name]]
+        untested = self._tested.sum() - sum(len(split.test) for split in splits.get("family", ()))
+        if splits.get("family") and untested:
+            lines.append(f"not tested in the family split, as they cannot be kept apart from training: {untested:,}")
+        return lines
 
     def whole(self) -> Split:
         return self._split(np.ones(len(self.records), bool), np.zeros(len(self.records), bool), self._wider)

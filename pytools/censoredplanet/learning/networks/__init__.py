@@ -1,0 +1,1 @@
+"""Duncan and Chen's two networks. Only this package imports PyTorch."""

@@ -1,0 +1,17 @@
+"""What a user may choose about training."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Only `seed` bears on the page model. None stands for each network's own default."""
+
+    seed: int = 0
+    epochs: int | None = None
+    max_tokens: int | None = None
+    learning_rate: float | None = None
+    pretrained: Path | None = None
+    progress: Callable[[str], None] = lambda _: None

@@ -1,0 +1,55 @@
+"""The pages of `censoredplanet candidates` and `censoredplanet evaluate`."""
+
+import polars as pl
+
+from pytools.censoredplanet.learning.candidates import BLOCK_PAGE, INTERFERENCE, Candidates
+from pytools.report.page import Page
+
+_MOST_BARS = 15
+_COUNTS = ("measurements", "domains", "vantage_points", "countries")
+
+
+def candidates_page(found: Candidates) -> Page:
+    pages, interference = found.of_kind(BLOCK_PAGE), found.of_kind(INTERFERENCE)
+    page = Page("Censorship candidates")
+    page.figures(
+        {
+            "undetermined measurements": f"{found.undetermined:,}",
+            "with a probable block page": f"{pages['measurements'].sum():,}",
+            "groups of pages": f"{pages.height:,}",
+            "with interference": f"{interference['measurements'].sum():,}",
+        }
+    )
+    page.heading("Probable block pages")
+    if pages.is_empty():
+        page.text(f"The model finds none among the {found.with_page:,} undetermined measurements with a page.")
+    else:
+        page.text("No specific signature knows these pages. A score is a model's opinion: read the example before you cite a group.")
+        largest = pages.head(_MOST_BARS)
+        labels = [f"{number}. {name[:40]}" for number, name in largest.select("group", "type").iter_rows()]
+        page.bars("The largest groups.", labels, {"measurements": largest["measurements"].to_list()})
+        page.table(pages.select("group", "type", *_COUNTS, pl.col("score").round(2)))
+        page.heading("Examples")
+        page.table(pages.select("group", "example_domain", "example", "false_positive_signature"))
+    if found.proposed():
+        page.heading("Proposed signatures")
+        page.text("Each matches every page of its group, and no page that is known here to be ordinary.")
+        page.table(pages.select("group", "fingerprint", "pattern").drop_nulls())
+    page.heading("Interference")
+    if interference.is_empty():
+        page.text("None.")
+    else:
+        page.text("Resets, timeouts and suspicious DNS answers. Rules find these, not the model, and they are not block pages.")
+        page.table(interference.select("group", "type", pl.col("example").alias("outcome"), *_COUNTS, "example_domain"))
+    return page
+
+
+def evaluation_page(table: pl.DataFrame, notes: list[str]) -> Page:
+    page = Page("Block-page models")
+    for note in notes:
+        page.text(note)
+    labels = [f"{kind}, {split} split, {name}" for kind, split, name in table.select("kind", "split", "input").iter_rows()]
+    for caption, column in (("Share of the block pages found.", "recall"), ("Share of the other pages flagged.", "fpr")):
+        page.bars(caption, labels, {column: table[column].fill_null(0).to_list()})
+    page.table(table)
+    return page
