@@ -1,5 +1,6 @@
-"""Write the collected pages as folders that `pytools censoredplanet train` reads."""
+"""Write the collected pages as files that `pytools censoredplanet train` reads."""
 
+import argparse
 import shutil
 import subprocess
 import tempfile
@@ -16,14 +17,17 @@ from pytools.files import written_whole
 _REDIRECT_TARGETS = 240
 
 
-def collect(ordinary: Path, filter_pages: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m pcaps.pages", description=__doc__)
+    parser.add_argument("out", type=Path, help="folder for ordinary.jsonl and filter.jsonl")
+    out = parser.parse_args().out
     _check_packages()
     with tempfile.TemporaryDirectory() as name:
         work = Path(name).resolve()
         documents.unpack(work)
         served = list(served_pages(work, documents.linked_addresses(work, _REDIRECT_TARGETS)))
-        _write(filter_pages, documents.filter_pages(work))
-        _write(ordinary, [*served, *documents.manual_pages(work), *documents.notice_pages(work)])
+        _write(out / "filter.jsonl", documents.filter_pages(work))
+        _write(out / "ordinary.jsonl", [*served, *documents.manual_pages(work), *documents.notice_pages(work)])
 
 
 def _check_packages() -> None:
@@ -39,3 +43,7 @@ def _check_packages() -> None:
 def _write(path: Path, pages: Iterable[Page]) -> None:
     with written_whole(path) as scratch:
         scratch.write_bytes(msgspec.json.Encoder().encode_lines(list(pages)))
+
+
+if __name__ == "__main__":
+    main()
