@@ -27,7 +27,9 @@ def main() -> None:
         documents.unpack(work)
         served = list(served_pages(work, documents.linked_addresses(work, _REDIRECT_TARGETS)))
         _write(out / "filter.jsonl", documents.filter_pages(work))
-        _write(out / "ordinary.jsonl", [*served, *documents.manual_pages(work), *documents.notice_pages(work)])
+        _write(
+            out / "ordinary.jsonl", [*served, *documents.manual_pages(work), *documents.notice_pages(work)]
+        )
 
 
 def _check_packages() -> None:

@@ -22,9 +22,14 @@ def candidates_page(found: Candidates) -> Page:
     )
     page.heading("Probable block pages")
     if pages.is_empty():
-        page.text(f"The model finds none among the {found.with_page:,} undetermined measurements with a page.")
+        page.text(
+            f"The model finds none among the {found.with_page:,} undetermined measurements with a page."
+        )
     else:
-        page.text("No specific signature knows these pages. A score is a model's opinion: read the example before you cite a group.")
+        page.text(
+            "No specific signature knows these pages. "
+            "A score is a model's opinion: read the example before you cite a group."
+        )
         largest = pages.head(_MOST_BARS)
         labels = [f"{number}. {name[:40]}" for number, name in largest.select("group", "type").iter_rows()]
         page.bars("The largest groups.", labels, {"measurements": largest["measurements"].to_list()})
@@ -39,8 +44,15 @@ def candidates_page(found: Candidates) -> Page:
     if interference.is_empty():
         page.text("None.")
     else:
-        page.text("Resets, timeouts and suspicious DNS answers. Rules find these, not the model, and they are not block pages.")
-        page.table(interference.select("group", "type", pl.col("example").alias("outcome"), *_COUNTS, "example_domain"))
+        page.text(
+            "Resets, timeouts and suspicious DNS answers. "
+            "Rules find these, not the model, and they are not block pages."
+        )
+        page.table(
+            interference.select(
+                "group", "type", pl.col("example").alias("outcome"), *_COUNTS, "example_domain"
+            )
+        )
     return page
 
 
@@ -48,8 +60,14 @@ def evaluation_page(table: pl.DataFrame, notes: list[str]) -> Page:
     page = Page("Block-page models")
     for note in notes:
         page.text(note)
-    labels = [f"{kind}, {split} split, {name}" for kind, split, name in table.select("kind", "split", "input").iter_rows()]
-    for caption, column in (("Share of the block pages found.", "recall"), ("Share of the other pages flagged.", "fpr")):
+    labels = [
+        f"{kind}, {split} split, {name}"
+        for kind, split, name in table.select("kind", "split", "input").iter_rows()
+    ]
+    for caption, column in (
+        ("Share of the block pages found.", "recall"),
+        ("Share of the other pages flagged.", "fpr"),
+    ):
         page.bars(caption, labels, {column: table[column].fill_null(0).to_list()})
     page.table(table)
     return page

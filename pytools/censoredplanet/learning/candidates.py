@@ -61,16 +61,18 @@ class Candidates:
         return self.groups.filter(kind=kind)
 
     def proposed(self) -> list[Signature]:
-        return [Signature(*row) for row in self.groups.select("fingerprint", "pattern").drop_nulls().iter_rows()]
+        return [
+            Signature(*row) for row in self.groups.select("fingerprint", "pattern").drop_nulls().iter_rows()
+        ]
 
-    def account(self) -> str:
+    def account(self) -> list[str]:
         pages = self.of_kind(BLOCK_PAGE)
-        return (
-            f"{self.undetermined:,} measurements are undetermined, and {self.with_page:,} of them have a page. "
-            f"Probable block pages: {pages['measurements'].sum():,} measurements in {pages.height:,} groups, "
-            f"{len(self.proposed()):,} with a proposed signature. "
-            f"Interference: {self.of_kind(INTERFERENCE)['measurements'].sum():,} measurements."
-        )
+        return [
+            f"undetermined measurements: {self.undetermined:,} ({self.with_page:,} with a page)",
+            f"measurements with a probable block page: {pages['measurements'].sum():,}",
+            f"groups of pages: {pages.height:,} ({len(self.proposed()):,} with a proposed signature)",
+            f"measurements with interference: {self.of_kind(INTERFERENCE)['measurements'].sum():,}",
+        ]
 
 
 def find_candidates(
@@ -105,7 +107,16 @@ def find_candidates(
         name, example = _described(probable.replies[group["page"]])
         pattern = patterns.get(group["family"])
         fingerprint = pattern and f"e_unk_proposed_{xxhash.xxh32_hexdigest(pattern.encode())}"
-        rows.append(group | {"kind": BLOCK_PAGE, "type": name, "example": example, "fingerprint": fingerprint, "pattern": pattern})
+        rows.append(
+            group
+            | {
+                "kind": BLOCK_PAGE,
+                "type": name,
+                "example": example,
+                "fingerprint": fingerprint,
+                "pattern": pattern,
+            }
+        )
     rows += _interference(measurements.filter(~_among(probable)))
     table = pl.DataFrame([row | {"group": number} for number, row in enumerate(rows, 1)], GROUPS)
     open_cases = measurements.filter(verdict="undetermined").select(pl.len(), pl.col("page_id").count())
@@ -127,7 +138,9 @@ def _probable(folder: Path, model: Model | None, threshold: float | None) -> Rec
     probes = scan_probes(folder).filter(pl.col("page_id").is_not_null(), ~pl.col("domain_is_control"))
     extras = ["measurement_id", "page_id", "score", "country", "false_positive_signature"]
     replies, parts = Replies(), []
-    for batch in record_batches(probes.filter(pl.col("measurement_id").is_in(chosen["measurement_id"].implode()))):
+    for batch in record_batches(
+        probes.filter(pl.col("measurement_id").is_in(chosen["measurement_id"].implode()))
+    ):
         batch = batch.join(chosen, on=["measurement_id", "page_id"], maintain_order="left")
         parts.append(as_records(batch, replies).index.hstack(batch.select(extras)))
     empty = pl.concat([INDEX.to_frame(), chosen.clear()], how="horizontal").with_columns(
@@ -168,7 +181,10 @@ def _described(reply: str) -> tuple[str, str]:
 def _interference(measurements: pl.LazyFrame) -> list[dict[str, object]]:
     groups = (
         measurements.filter(verdict=INTERFERENCE)
-        .group_by(type=pl.col("mechanism").replace(_INTERFERENCE_TYPES), example=pl.col("outcome").str.replace(r"^((?:tls|http)\.\w+):.*", "$1"))
+        .group_by(
+            type=pl.col("mechanism").replace(_INTERFERENCE_TYPES),
+            example=pl.col("outcome").str.replace(r"^((?:tls|http)\.\w+):.*", "$1"),
+        )
         .agg(kind=pl.lit(INTERFERENCE), example_domain=pl.col("domain").min(), **_TALLY)
         .sort("measurements", "type", "example", descending=[True, False, False])
     )

@@ -14,7 +14,9 @@ _BATCH = 128
 def embeddings(model: Model, records: Records) -> Iterator[pl.DataFrame]:
     """One row a record, in the order of the input."""
     if not hasattr(model, "embed"):
-        raise UsageError(f"only a model of kind e2ecd has embeddings, and this one is of kind {model.card.kind}")
+        raise UsageError(
+            f"only a model of kind e2ecd has embeddings, and this one is of kind {model.card.kind}"
+        )
     for batch in records.batches(_BATCH):
         vectors = model.embed(batch)
         yield batch.index.select(

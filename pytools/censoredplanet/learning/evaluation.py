@@ -58,7 +58,9 @@ def train(kind: Kind, splitter: Splitter, signatures: Signatures, settings: Sett
     sizes = sources.agg(block=pl.col("label").sum(), not_block=(~pl.col("label")).sum())
     model.card.data = [Source(*row) for row in sizes.iter_rows()]
     if kind == "page" and signatures:
-        model.card.data.append(Source("signatures", len(signatures.blockpages), len(signatures.false_positives)))
+        model.card.data.append(
+            Source("signatures", len(signatures.blockpages), len(signatures.false_positives))
+        )
     return model
 
 
@@ -94,11 +96,15 @@ def evaluate_trained(model: Model, records: Records, signatures: Signatures) -> 
 def baseline_notes(records: Records, signatures: Signatures) -> list[str]:
     wrapped, notes = records.index.filter(~pl.col("background"))["wrapped"], []
     if signatures:
-        notes.append("the baseline keeps all its signatures, even those that were written for the tested pages")
+        notes.append(
+            "the baseline keeps all its signatures, even those that were written for the tested pages"
+        )
     elif wrapped.any():
         return ["no baseline: name --signatures, or run `pytools censoredplanet signatures update`"]
     if not wrapped.all():
-        notes.append("an ingested folder is labelled by signatures, so there the baseline largely grades itself")
+        notes.append(
+            "an ingested folder is labelled by signatures, so there the baseline largely grades itself"
+        )
     return notes
 
 
@@ -122,7 +128,9 @@ def _baseline_rows(split: str, tests: Sequence[Records], signatures: Signatures)
     rows: list[tuple[object, ...]] = []
     if signatures or not any(test.index["wrapped"].any() for test in tests):
         for kind, (field, stored) in _BASELINES.items():
-            found = _rows(kind, split, [(partial(detect, field=field, stored=stored), test) for test in tests])
+            found = _rows(
+                kind, split, [(partial(detect, field=field, stored=stored), test) for test in tests]
+            )
             rows += found if signatures else found[:1]
     return rows
 
@@ -131,7 +139,9 @@ def _counts(detector: Detector, records: Records) -> np.ndarray:
     """A row of `_COUNTS` for each of `_INPUTS`."""
     block = records.column("label").astype(bool)
     answers = (detector(records), detector(records.bodies()))
-    return np.array([[said[block].sum(), block.sum(), said[~block].sum(), (~block).sum()] for said in answers])
+    return np.array(
+        [[said[block].sum(), block.sum(), said[~block].sum(), (~block).sum()] for said in answers]
+    )
 
 
 def _rows(kind: str, split: str, folds: Iterable[tuple[Detector, Records]]) -> list[tuple[object, ...]]:

@@ -36,7 +36,9 @@ def account(records: Records, left_out: Counter[str]) -> list[str]:
     for name, background in (("read", False), ("background", True)):
         labels = records.index.filter(background=background)["label"]
         if len(labels) or not background:
-            counts = f"{labels.sum():,} block, {(~labels).sum():,} not block, {labels.null_count():,} undetermined"
+            counts = (
+                f"{labels.sum():,} block, {(~labels).sum():,} not block, {labels.null_count():,} undetermined"
+            )
             lines.append(f"{name}: {len(labels):,} records ({counts})")
     return lines + [f"left out, {reason}: {count:,}" for reason, count in left_out.items()]
 

@@ -26,7 +26,9 @@ _WRAPPING = {
     "wrapped": True,
     "domain": "example.org",
     **dict.fromkeys(FIELDS, 0),
-    "anomaly": 1, "official_hit": None, "any_hit": None,
+    "anomaly": 1,
+    "official_hit": None,
+    "any_hit": None,
 }
 
 

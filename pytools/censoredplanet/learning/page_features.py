@@ -110,7 +110,7 @@ def _pairs(
 
 
 def _hashed_words(texts: list[str], links: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct stems and stem pairs of each text, and apart from them of its links, scaled by their number."""
+    """The distinct stems and stem pairs of each text, and of its links, scaled by their number."""
     owners, stems = Folded([*texts, *links]).stems()
     joined = owners[1:] == owners[:-1]
     hashes = np.concatenate([stems, mixed(stems[:-1], stems[1:])[joined]])

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -66,11 +67,11 @@ def _spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, breaks: np.nd
     solid = (kept > ord(" ")) & (kept != ord(">"))
     wanted = solid.copy()
     wanted[1:] |= solid[:-1]
-    return [kept[a:b][wanted[a:b]].tobytes() for a, b in zip(offsets[:-1], offsets[1:], strict=True)]
+    return [kept[a:b][wanted[a:b]].tobytes() for a, b in pairwise(offsets)]
 
 
 def _links(data: np.ndarray, quads: np.ndarray, breaks: np.ndarray) -> list[str]:
-    """The first values of href, src, url, action and location, and of `replace(`, in tags and scripts alike."""
+    """The first values of href, src, url, action, location and `replace(`, in tags and scripts alike."""
     signs = np.flatnonzero((data[4:] == ord("=")) | (data[4:] == ord("("))) + 4
     before = quads[signs - 3 - (data[signs - 1] == ord(" "))] & 0xFFFFFF | 0x202020
     assigned = _among(before, b"ref", b"src", b"url", b"ion")
@@ -85,4 +86,4 @@ def _links(data: np.ndarray, quads: np.ndarray, breaks: np.ndarray) -> list[str]
     sizes = _ENDS_LINK.take(windows).argmax(axis=1) + 1
     joined = windows[np.arange(_LINK_BYTES) < sizes[:, None]].tobytes()
     offsets = np.concatenate([[0], np.cumsum(sizes)])[np.searchsorted(pages, np.arange(len(breaks)))]
-    return [joined[a:b].decode(errors="ignore") for a, b in zip(offsets[:-1], offsets[1:], strict=True)]
+    return [joined[a:b].decode(errors="ignore") for a, b in pairwise(offsets)]

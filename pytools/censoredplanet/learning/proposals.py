@@ -1,4 +1,4 @@
-"""A signature for a group of pages: their most telling text, which all of them have and no ordinary page has."""
+"""A signature for a group of pages: telling text that all of them have and no ordinary page has."""
 
 import re
 from collections import defaultdict
@@ -26,7 +26,7 @@ def propose(
 ) -> dict[int, str]:
     """A pattern for each group that has a safe one.
 
-    `others` are further pages, each with a test of whether it is ordinary, asked only if a pattern matches it.
+    `others` are further pages, each with a test of whether it is ordinary, asked only on a match.
     """
     pages = {number: records.distinct_pages()[0] for number, records in groups.items()}
     choices = {number: _choices(records, model) for number, records in pages.items()}
@@ -58,12 +58,18 @@ def _choices(pages: Records, model: PageModel) -> list[str]:
             found += _addresses([redirect_of(headers)], tested)
             continue
         pieces = (piece for run in sentences(body) for piece in _VARYING.split(run))
-        phrases = list(dict.fromkeys(piece.strip()[:_LONGEST] for piece in pieces if not tested or tested not in piece))
+        phrases = list(
+            dict.fromkeys(piece.strip()[:_LONGEST] for piece in pieces if not tested or tested not in piece)
+        )
         phrases = [phrase for phrase in phrases if len(phrase.encode()) >= _SHORTEST_BYTES][:200]
         links = _addresses(page_parts([body]).links, tested)
         scores = model.score([*phrases, *(f'<a href="{link}">' for link in links)])
         # Long wording is the more specific, among that which reads as a block notice on its own.
-        telling = [(-min(len(one), 60), -score, one) for one, score in zip(phrases + links, scores, strict=True) if score >= model.threshold]
+        telling = [
+            (-min(len(one), 60), -score, one)
+            for one, score in zip(phrases + links, scores, strict=True)
+            if score >= model.threshold
+        ]
         found += [one for *_, one in sorted(telling)][:_MOST_PHRASES]
     return [re.escape(one) for one in dict.fromkeys(found)]
 

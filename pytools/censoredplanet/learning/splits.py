@@ -37,12 +37,18 @@ class Splitter:
 
     def notes(self, splits: Mapping[str, list[Split]]) -> list[str]:
         """What the splits rest on, and what they leave untested."""
-        block, other = (len(np.unique(self._families[self._tested & (self._labels == one)])) for one in (1, 0))
+        block, other = (
+            len(np.unique(self._families[self._tested & (self._labels == one)])) for one in (1, 0)
+        )
         lines = [f"page families: {block:,} block, {other:,} not block"]
-        lines += [f"no {name} split: too little would be left to train on" for name in splits if not splits[name]]
+        lines += [
+            f"no {name} split: too little would be left to train on" for name in splits if not splits[name]
+        ]
         untested = self._tested.sum() - sum(len(split.test) for split in splits.get("family", ()))
         if splits.get("family") and untested:
-            lines.append(f"not tested in the family split, as they cannot be kept apart from training: {untested:,}")
+            lines.append(
+                f"not tested in the family split, as they cannot be kept apart from training: {untested:,}"
+            )
         return lines
 
     def whole(self) -> Split:

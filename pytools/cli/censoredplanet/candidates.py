@@ -12,17 +12,22 @@ from pytools.cli.options import Format, Output, Report
 def candidates(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that ingest wrote.")],
     model: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A model of any kind. Default: the scores that ingest stored.")
+        Path | None,
+        typer.Option(metavar="DIR", help="A model of any kind. Default: the scores that ingest stored."),
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The lowest score that is probable. Default: the model's.")
+        float | None,
+        typer.Option(min=0, max=1, help="The lowest score that is probable. Default: the model's."),
     ] = None,
     background: Annotated[
         list[Path] | None,
-        typer.Option(metavar="PATH", help="Labelled pages whose ordinary ones no proposal may match. Repeatable."),
+        typer.Option(
+            metavar="PATH", help="Labelled pages whose ordinary ones no proposal may match. Repeatable."
+        ),
     ] = None,
     proposals: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the proposed signatures in Censored Planet's format.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the proposed signatures in Censored Planet's format."),
     ] = None,
     form: Format = None,
     output: Output = None,
@@ -44,4 +49,5 @@ def candidates(
 
         candidates_page(found).write(report)
     emit(found.groups, form, output)
-    say(found.account())
+    for line in found.account():
+        say(line)

@@ -28,10 +28,14 @@ class SplitName(StrEnum):
 
 def evaluate(
     inputs: Inputs,
-    kind: Annotated[list[Kind] | None, typer.Option(help="A kind to train and test. Repeatable. Default: page.")] = None,
+    kind: Annotated[
+        list[Kind] | None, typer.Option(help="A kind to train and test. Repeatable. Default: page.")
+    ] = None,
     model: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Test this finished model on all the input. The shipped one is 'blockpage'."),
+        typer.Option(
+            metavar="DIR", help="Test this finished model on all the input. The shipped one is 'blockpage'."
+        ),
     ] = None,
     split: Annotated[SplitName | None, typer.Option(help="Only this split. Default: both.")] = None,
     folds: Annotated[int, typer.Option(min=2, max=100, help="Folds of the family split.")] = 5,
@@ -54,7 +58,9 @@ def evaluate(
     from pytools.censoredplanet.learning.splits import Splitter
 
     if model and (kind or split or background):
-        raise UsageError("--model tests a finished model, so it goes without --kind, --split and --background")
+        raise UsageError(
+            "--model tests a finished model, so it goes without --kind, --split and --background"
+        )
     known = signatures_for(signatures)
     records, left_out = read_records(inputs, background or ())
     notes = account(records, left_out)

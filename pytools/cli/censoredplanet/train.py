@@ -25,7 +25,9 @@ def _positive(rate: float | None) -> float | None:
 
 Inputs = Annotated[
     list[Path],
-    typer.Argument(metavar="INPUT...", help="Ingested folders, or labelled pages: block/, not-block/, *.jsonl."),
+    typer.Argument(
+        metavar="INPUT...", help="Ingested folders, or labelled pages: block/, not-block/, *.jsonl."
+    ),
 ]
 Background = Annotated[
     list[Path] | None, typer.Option(metavar="PATH", help="More input, for training only. Repeatable.")
@@ -34,17 +36,24 @@ SignatureFolder = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="A copy of the signatures. Default: the cache."),
 ]
-Epochs = Annotated[int | None, typer.Option(min=1, help="Most epochs. Default: 10 for e2ecd's autoencoder, 5 for densenet.")]
+Epochs = Annotated[
+    int | None, typer.Option(min=1, help="Most epochs. Default: 10 for e2ecd's autoencoder, 5 for densenet.")
+]
 MaxTokens = Annotated[
-    int | None, typer.Option(min=1, max=6254, help="Tokens read of a record. Default: 512 for e2ecd, 6254 for densenet.")
+    int | None,
+    typer.Option(min=1, max=6254, help="Tokens read of a record. Default: 512 for e2ecd, 6254 for densenet."),
 ]
 LearningRate = Annotated[
     float | None,
-    typer.Option(callback=_positive, help="The classifier's highest rate. Default: 1e-3 for e2ecd, 1e-4 for densenet."),
+    typer.Option(
+        callback=_positive, help="The classifier's highest rate. Default: 1e-3 for e2ecd, 1e-4 for densenet."
+    ),
 ]
 Pretrained = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="XLM-R's tokenizer.json and DenseNet's model.safetensors. Default: download them."),
+    typer.Option(
+        metavar="DIR", help="XLM-R's tokenizer.json and DenseNet's model.safetensors. Default: download them."
+    ),
 ]
 
 

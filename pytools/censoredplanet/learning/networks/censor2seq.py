@@ -13,6 +13,7 @@ from pytools.censoredplanet.learning.networks.sequences import PAD
 LATENT = 96
 _EMBEDDING = 96
 _HIDDEN = 128
+_GRADED_PLACES = 128
 
 
 class Censor2Seq(nn.Module):
@@ -42,14 +43,18 @@ class Censor2Seq(nn.Module):
         return latent.tanh(), ahead + back[mirror]
 
     def loss(self, tokens: Tensor, teacher_forcing: bool) -> Tensor:
-        """Cross-entropy a token of the rebuilt sequences."""
+        """Cross-entropy a token of the rebuilt sequences.
+
+        Training grades a random sample of the places: the same loss on average, at a fraction of the cost.
+        """
         latent, states = self.encode(tokens)
         hidden, present = self.from_latent(latent).tanh()[None], tokens != PAD
         inputs = tokens[:, :-1] if teacher_forcing else self._sampled(tokens, hidden, states, present)
         outputs, _ = self.decoder(self.embedding(inputs), hidden)
-        wanted = present[:, 1:]
-        logits = self.predictor(_with_context(outputs, states, present)[wanted])
-        return nn.functional.cross_entropy(logits, tokens[:, 1:][wanted])
+        places = torch.randperm(outputs.shape[1])[:_GRADED_PLACES] if self.training else slice(None)
+        outputs, targets = outputs[:, places], tokens[:, 1:][:, places]
+        logits = self.predictor(_with_context(outputs, states, present)[targets != PAD])
+        return nn.functional.cross_entropy(logits, targets[targets != PAD])
 
     @torch.no_grad()
     def _sampled(self, tokens: Tensor, hidden: Tensor, states: Tensor, present: Tensor) -> Tensor:

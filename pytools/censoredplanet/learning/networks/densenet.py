@@ -8,7 +8,13 @@ import torch
 
 from pytools.censoredplanet.learning.card import Card, write_model
 from pytools.censoredplanet.learning.networks.densenet_layers import DenseNet
-from pytools.censoredplanet.learning.networks.fitting import Schedule, fit, labels_of, undersampled, with_bodies
+from pytools.censoredplanet.learning.networks.fitting import (
+    Schedule,
+    fit,
+    labels_of,
+    undersampled,
+    with_bodies,
+)
 from pytools.censoredplanet.learning.networks.pretrained import DENSENET, pretrained_file
 from pytools.censoredplanet.learning.networks.sequences import FRAME, Sequences
 from pytools.censoredplanet.learning.records import Records
@@ -22,7 +28,9 @@ _MAX_TOKENS = _SIDE * _SIDE // 8 - FRAME
 _EPOCHS = 5
 _LEARNING_RATE = 1e-4
 _BATCH = 8
-_IMAGENET_MEANS, _IMAGENET_DEVIATIONS = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+_IMAGENET_MEANS, _IMAGENET_DEVIATIONS = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[
+    ..., None, None
+]
 
 
 def images(sequences: Sequence[np.ndarray]) -> np.ndarray:
@@ -45,18 +53,27 @@ class DenseNetCd:
         network = _pretrained(pretrained_file(DENSENET, settings.pretrained))
         records, validation = with_bodies(split)
         labels, rows = labels_of(records), np.flatnonzero(~validation)
-        sequences = Sequences.learn(records[rows], settings, min(settings.max_tokens or _MAX_TOKENS, _MAX_TOKENS))
+        sequences = Sequences.learn(
+            records[rows], settings, min(settings.max_tokens or _MAX_TOKENS, _MAX_TOKENS)
+        )
         card = Card(kind="densenet", threshold=0.5, settings={"max_tokens": sequences.max_tokens})
         model = cls(card, sequences, network)
 
         def loss_of(batch: np.ndarray) -> torch.Tensor:
             logits = model._logits(records[batch])
-            return torch.nn.functional.binary_cross_entropy_with_logits(logits, torch.tensor(labels[batch]).to(logits))
+            return torch.nn.functional.binary_cross_entropy_with_logits(
+                logits, torch.tensor(labels[batch]).to(logits)
+            )
 
         rate = settings.learning_rate or _LEARNING_RATE
         schedule = Schedule("densenet", settings.epochs or _EPOCHS, rate, rate / 10, patience=2, batch=_BATCH)
         card.losses["densenet"] = fit(
-            network, loss_of, lambda: undersampled(rows, labels, chance), np.flatnonzero(validation), schedule, settings.progress
+            network,
+            loss_of,
+            lambda: undersampled(rows, labels, chance),
+            np.flatnonzero(validation),
+            schedule,
+            settings.progress,
         )
         return model
 

@@ -51,13 +51,17 @@ class DenseNet(nn.Module):
                 conv2=conv(f"{name}.conv2"),
             )
 
-        self.features = _named(conv0=conv("conv0", 2), norm0=norm("norm0"), relu0=nn.ReLU(), pool0=nn.MaxPool2d(3, 2, 1))
+        self.features = _named(
+            conv0=conv("conv0", 2), norm0=norm("norm0"), relu0=nn.ReLU(), pool0=nn.MaxPool2d(3, 2, 1)
+        )
         transitions = numbered("transition{}", ".conv")
         for number, block in enumerate(numbered("denseblock{}", ".denselayer1.conv1")):
             layers = numbered(block + ".denselayer{}", ".conv1")
             self.features.add_module(block, _Block({name.split(".")[1]: layer(name) for name in layers}))
             for name in transitions[number : number + 1]:
-                narrowing = _named(norm=norm(f"{name}.norm"), relu=nn.ReLU(), conv=conv(f"{name}.conv"), pool=nn.AvgPool2d(2))
+                narrowing = _named(
+                    norm=norm(f"{name}.norm"), relu=nn.ReLU(), conv=conv(f"{name}.conv"), pool=nn.AvgPool2d(2)
+                )
                 self.features.add_module(name, narrowing)
         self.features.add_module("norm5", norm("norm5"))
         self.classifier = nn.Linear(len(weights["features.norm5.weight"]), 1)

@@ -10,7 +10,13 @@ from torch import nn
 
 from pytools.censoredplanet.learning.card import Card, write_model
 from pytools.censoredplanet.learning.networks.censor2seq import LATENT, Censor2Seq
-from pytools.censoredplanet.learning.networks.fitting import Schedule, fit, labels_of, undersampled, with_bodies
+from pytools.censoredplanet.learning.networks.fitting import (
+    Schedule,
+    fit,
+    labels_of,
+    undersampled,
+    with_bodies,
+)
 from pytools.censoredplanet.learning.networks.sequences import Sequences
 from pytools.censoredplanet.learning.records import Records
 from pytools.censoredplanet.learning.settings import Settings
@@ -41,7 +47,9 @@ class E2ecd:
         chance = seed_everything(settings.seed)
         records, validation = with_bodies(split)
         sequences = Sequences.learn(records[~validation], settings, settings.max_tokens or _MAX_TOKENS)
-        model = cls(Card(kind="e2ecd", threshold=0.5, settings={"max_tokens": sequences.max_tokens}), sequences)
+        model = cls(
+            Card(kind="e2ecd", threshold=0.5, settings={"max_tokens": sequences.max_tokens}), sequences
+        )
         model._fit_autoencoder(records, validation, settings, chance)
         model._fit_classifier(records.labelled, validation[labels_of(records) >= 0], settings, chance)
         return model
@@ -80,7 +88,9 @@ class E2ecd:
 
         schedule = Schedule("autoencoder", settings.epochs or _EPOCHS, 3e-3, 1e-4, patience=3, enough=0.2)
         checked = chance.permutation(np.flatnonzero(validation))[:size]
-        losses = fit(network, loss_of, lambda: chance.permutation(rows)[:size], checked, schedule, settings.progress)
+        losses = fit(
+            network, loss_of, lambda: chance.permutation(rows)[:size], checked, schedule, settings.progress
+        )
         self.card.losses["autoencoder"] = losses
 
     def _fit_classifier(

@@ -58,7 +58,9 @@ class Sequences:
         integers = records.index.select(FIELDS).to_numpy().astype(np.int64) + self._first_integer
         return [
             np.concatenate([[START], self._numbers[tokens], [END, START], fields, [END]])
-            for tokens, fields in zip(_tokens(self._tokenizer, records, self.max_tokens), integers, strict=True)
+            for tokens, fields in zip(
+                _tokens(self._tokenizer, records, self.max_tokens), integers, strict=True
+            )
         ]
 
 
@@ -70,4 +72,7 @@ def _compiled(definition: bytes) -> CompiledTokenizer:
 def _tokens(tokenizer: CompiledTokenizer, records: Records, limit: int) -> list[np.ndarray]:
     texts = zip(records.index["domain"], records.texts(), strict=True)
     cut = [(domain + reply)[: limit * _CHARACTERS_A_TOKEN] for domain, reply in texts]
-    return [np.array(found.ids[:limit], np.int64) for found in tokenizer.encode_batch(cut, add_special_tokens=False, padding=None, truncation=None)]
+    return [
+        np.array(found.ids[:limit], np.int64)
+        for found in tokenizer.encode_batch(cut, add_special_tokens=False, padding=None, truncation=None)
+    ]
