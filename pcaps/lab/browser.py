@@ -16,7 +16,7 @@ from pcaps.lab.net.host import Host, LabError
 from pcaps.lab.net.network import DOMAIN
 
 FLAGS = (
-    *("--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--remote-debugging-pipe"),
+    *("--no-sandbox", "--disable-gpu", "--no-first-run", "--remote-debugging-pipe"),
     *(
         "--disable-background-networking",
         "--disable-component-update",
@@ -25,8 +25,12 @@ FLAGS = (
     ),
     "--disable-features=WebRtcHideLocalIpsWithMdns,SpareRendererForSitePerProcess,MediaRouter,OptimizationHints",
     "--ignore-certificate-errors",
+    # Without leave to use a microphone, WebRTC offers only the default route's address, and there is none.
+    "--use-fake-ui-for-media-stream",
     f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE *.{DOMAIN}, EXCLUDE 127.0.0.1, EXCLUDE 198.1?.*",
 )
+# As root, Chromium raises its own priority and starves the rest of the lab.
+AT_ORDINARY_PRIORITY = "setpriv --bounding-set=-sys_nice"
 LOADED = "new Promise(done => document.readyState == 'complete' ? done() : onload = () => done())"
 
 
@@ -44,7 +48,8 @@ class Browser:
         keys = ",".join(_key_hash(lab, key_type) for key_type in KEY_TYPES)
         # Chromium wants its commands on descriptor 3 and answers on 4.
         self._process = host.start(
-            *("sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >&2', "sh", *FLAGS),
+            *("sh", "-c", f'exec {AT_ORDINARY_PRIORITY} chromium-headless-shell "$@" 3<&0 4>&1 >&2', "sh"),
+            *FLAGS,
             *(f"--user-data-dir={host.folder / 'chromium'}", f"--origin-to-force-quic-on={quic}"),
             f"--ignore-certificate-errors-spki-list={keys}",
             env={"TMPDIR": str(host.folder)},

@@ -82,7 +82,7 @@ def label_flows(flows: pl.DataFrame, labels: pl.DataFrame, visits: pl.DataFrame)
         .join_asof(
             visits.sort("start"), left_on="ts", right_on="start", by="client_ip", check_sortedness=False
         )
-        .filter((pl.col("visited") == pl.col("server")) | (pl.col("label") == PROXY.label))
+        .filter("ok", (pl.col("visited") == pl.col("server")) | (pl.col("label") == PROXY.label))
         .select(*flows.columns, *ADDED)
     )
 
