@@ -128,7 +128,11 @@ class _Reader:
 
     def file(self, raw: Any, origin: Origin, path: str, named: bool, depth: int = 0) -> Iterator[Segment]:
         stream = decompressed(raw)
-        head = stream.read(_HEAD_BYTES)
+        head, fault = _read_until_fault(stream, _HEAD_BYTES)
+        if fault is not None:
+            if len(head) < tarfile.BLOCKSIZE:
+                raise fault
+            stream = io.BufferedReader(_Broken(fault))
         if head[257:262] == b"ustar" and b"\0" in head[:257] and depth < _DEEPEST_ARCHIVE:
             yield from self._archive(_Tape(head, stream), origin, path, depth)
         elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and _JSON_NAME.search(path):
@@ -137,6 +141,8 @@ class _Reader:
             self.account.skipped_files.append(origin.file)
         elif _JSON_NAME.search(path) or _JSON_LINE.search(head.removeprefix(codecs.BOM_UTF8)):
             yield from self._lines(head.removeprefix(codecs.BOM_UTF8), stream, origin)
+        elif fault is not None:
+            raise fault
         elif _ARCHIVE_NAME.search(path):
             raise InputError(f"{origin.file}: not a tar archive, or cut off within its first header")
         else:
@@ -159,33 +165,32 @@ class _Reader:
     def _lines(self, rest: bytes, stream: Any, origin: Origin) -> Iterator[Segment]:
         line = 1
         while True:
-            self.reached = f"after line {line - 1:,} of {origin.file.rpartition('/')[2]}"
-            block, fault = _read_until_fault(stream)
+            block, fault = _read_until_fault(stream, PIECE_BYTES)
             content = rest + block
-            if not block and fault is None:
+            lines = content.count(b"\n")
+            self.reached = f"after line {line - 1 + lines:,} of {origin.file.rpartition('/')[2]}"
+            if fault is not None:
+                raise fault
+            if not block:
                 if content:
                     yield Segment(origin, line, content)
                 return
             if not 0 <= content.find(b"\n") <= LONGEST_LINE and len(content) > LONGEST_LINE:
                 self.account.bad_line(origin.file, line, f"longer than the limit of {LONGEST_LINE >> 20} MiB")
                 content = _after_line(content, stream, f"{origin.file}:{line}")
-                line += 1
+                line, lines = line + 1, content.count(b"\n")
             end = content.rfind(b"\n") + 1
-            lines = content.count(b"\n")
-            if fault is not None:
-                self.reached = f"after line {line - 1 + lines:,} of {origin.file.rpartition('/')[2]}"
-                raise fault
             if end:
                 yield Segment(origin, line, content[:end])
             line += lines
             rest = content[end:]
 
 
-def _read_until_fault(stream: Any) -> tuple[bytes, Exception | None]:
-    """Up to a piece of bytes. A single large read would lose what came before a fault."""
+def _read_until_fault(stream: Any, enough: int) -> tuple[bytes, Exception | None]:
+    """About `enough` bytes. A single large read would lose what came before a fault."""
     blocks, size = [], 0
     try:
-        while size < PIECE_BYTES and (block := stream.read1(1 << 18)):
+        while size < enough and (block := stream.read1(enough // 64)):
             blocks.append(block)
             size += len(block)
     except _FAULTS as fault:
@@ -249,6 +254,19 @@ class _Member(io.RawIOBase):
         buffer[: len(block)] = block
         self.left -= len(block)
         return len(block)
+
+
+class _Broken(io.RawIOBase):
+    """Holds back a fault until the lines before it have been counted."""
+
+    def __init__(self, fault: Exception) -> None:
+        self.fault = fault
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        raise self.fault
 
 
 class _StrictHeader(tarfile.TarInfo):

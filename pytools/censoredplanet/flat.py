@@ -88,12 +88,14 @@ def grouped(rows: pl.DataFrame) -> pl.DataFrame:
 
     control, dns = pl.col("domain_is_control"), pl.col("protocol") == DNS
     matched = (pl.col("matches_template") & ~control).any()
+    # A stored control may carry the flag of the measurement that an earlier run took it for.
+    flagged = (pl.col("anomaly") | (control & ~control.all())).all()
     no_control_resolved = control.any() & ~(control & pl.col("answers").is_not_null()).any()
     whole = rows.group_by("group").agg(
         pl.col("date").min(),
         pl.col("stored", "fresh").any(),
         tested_domain=pl.col("domain").filter(~control).first(),
-        anomaly=pl.when(~dns.first()).then(pl.col("anomaly").all() & ~matched),
+        anomaly=pl.when(~dns.first()).then(flagged & ~matched),
         controls_failed=pl.when(dns.first())
         .then(no_control_resolved)
         .otherwise(pl.col("controls_failed").any()),

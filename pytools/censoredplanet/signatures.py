@@ -1,9 +1,10 @@
 """Censored Planet's block-page and false-positive signatures, all matched in one pass."""
 
+import codecs
 import hashlib
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,10 @@ _MOST_SPECIFIC_FIRST = ("a_prod", "b_nat", "c_isp", "d_corp", "e_unk", "", GENER
 _FLAGS = (
     hyperscan.HS_FLAG_DOTALL | hyperscan.HS_FLAG_SINGLEMATCH | hyperscan.HS_FLAG_UTF8 | hyperscan.HS_FLAG_UCP
 )
+
+#: Hyperscan reads PCRE, where `\\Z`, `\\v`, `{,n}` and `[:name:]` mean something else than in Python.
+_OTHER_MEANING = re.compile(r"\\[Zv]|\{,|\[[:.=]")
+_ESCAPE_OR_NUL = re.compile(r"\\.|\x00", re.DOTALL)
 
 
 class Signature(msgspec.Struct, frozen=True):
@@ -111,17 +116,19 @@ class Signatures:
     @cached_property
     def _compiled(self) -> tuple[hyperscan.Database | None, list[tuple[int, re.Pattern[str]]]]:
         """One Hyperscan database, and `re` for what Hyperscan lacks, such as look-around."""
-        patterns = {number: signature.pattern for number, signature in enumerate(self._all)}
+        patterns = {n: one.pattern for n, one in enumerate(self._all) if _reads_alike(one.pattern)}
         try:
-            return _database(patterns), []
+            database = _database(patterns)
         except hyperscan.error:
-            others = [(n, re.compile(patterns.pop(n), re.DOTALL)) for n in list(_unsupported(patterns))]
-            return _database(patterns), others
+            patterns = {n: pattern for n, pattern in patterns.items() if _is_supported(pattern)}
+            database = _database(patterns)
+        others = ((n, one.pattern) for n, one in enumerate(self._all) if n not in patterns)
+        return database, [(n, re.compile(pattern, re.DOTALL)) for n, pattern in others]
 
 
 def parse(content: bytes, name: str) -> list[Signature]:
     signatures = []
-    for number, line in enumerate(content.split(b"\n"), 1):
+    for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).split(b"\n"), 1):
         if not line.strip():
             continue
         try:
@@ -154,14 +161,24 @@ def _database(patterns: dict[int, str]) -> hyperscan.Database | None:
     if not patterns:
         return None
     database = hyperscan.Database()
-    expressions = [pattern.replace("\0", r"\x00").encode() for pattern in patterns.values()]
+    expressions = [_ESCAPE_OR_NUL.sub(_respelled, pattern).encode() for pattern in patterns.values()]
     database.compile(expressions, list(patterns), flags=_FLAGS)
     return database
 
 
-def _unsupported(patterns: dict[int, str]) -> Iterator[int]:
-    for number, pattern in patterns.items():
-        try:
-            _database({number: pattern})
-        except hyperscan.error:
-            yield number
+def _respelled(found: re.Match[str]) -> str:
+    """Hyperscan ends a pattern at NUL, and misreads a backslash before a character beyond ASCII."""
+    character = found[0][-1]
+    return found[0] if "\0" < character < "\x80" else f"\\x{{{ord(character):x}}}"
+
+
+def _reads_alike(pattern: str) -> bool:
+    return not _OTHER_MEANING.search(re.sub(r"\\[^Zv]", "_", pattern))
+
+
+def _is_supported(pattern: str) -> bool:
+    try:
+        _database({0: pattern})
+    except hyperscan.error:
+        return False
+    return True

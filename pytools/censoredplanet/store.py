@@ -86,7 +86,16 @@ def scan_pages(folder: Path) -> pl.LazyFrame:
 
 
 def read_measurements(folder: Path) -> pl.DataFrame:
-    return scan_measurements(folder).collect()
+    """One row for each measurement, in the order in which they were stored."""
+    return collected(scan_measurements(folder), folder)
+
+
+def collected(query: pl.LazyFrame, folder: Path) -> pl.DataFrame:
+    """The result of a query on the folder's tables. Damage within a file shows only now."""
+    try:
+        return query.collect(engine="streaming")
+    except pl.exceptions.ComputeError as error:
+        raise InputError(f"{folder}: a stored table is damaged ({str(error).splitlines()[0]})") from error
 
 
 def _scan(folder: Path, table: str, schema: pl.Schema) -> pl.LazyFrame:

@@ -10,7 +10,7 @@ import polars as pl
 
 from pytools.censoredplanet.schema import DNS, PAPER_LABELS, VERDICTS
 from pytools.censoredplanet.selection import Selection
-from pytools.censoredplanet.store import read_notes, scan_measurements, scan_probes, stored_parts
+from pytools.censoredplanet.store import collected, read_notes, scan_measurements, scan_probes, stored_parts
 from pytools.errors import UsageError
 
 _NO_SIGNATURES = (
@@ -37,7 +37,7 @@ _SOUND_SATELLITE = date(2022, 5, 1)
 
 
 def verdict_counts(folder: Path) -> dict[str, int]:
-    counts = dict(scan_measurements(folder).group_by("verdict").len().collect(engine="streaming").rows())
+    counts = dict(collected(scan_measurements(folder).group_by("verdict").len(), folder).rows())
     return {verdict: counts[verdict] for verdict in VERDICTS if verdict in counts}
 
 
@@ -53,8 +53,7 @@ class Summary:
         self, folder: Path, selection: Selection | None = None, databases: Sequence[Path] = ()
     ) -> None:
         self.folder = folder
-        rows = scan_measurements(folder)
-        rows = _located(rows, databases) if databases else rows
+        rows = _located(folder, databases) if databases else scan_measurements(folder)
         self.rows = rows.filter(selection.wants("domain")) if selection else rows
 
     def by(self, *keys: str) -> pl.DataFrame:
@@ -75,7 +74,7 @@ class Summary:
             *((pl.col("paper_label") == name).sum().alias(f"paper_{name}") for name in PAPER_LABELS),
             model_blockpages=(pl.col("is_blockpage") & (verdict == "undetermined")).sum(),
         )
-        table = counts.with_columns(pl.col(pl.UInt32).cast(pl.Int64)).collect(engine="streaming")
+        table = collected(counts.with_columns(pl.col(pl.UInt32).cast(pl.Int64)), self.folder)
         rate = (affected / (pl.col("measurements") - pl.col("invalid"))).fill_nan(None).alias("rate")
         table = table.insert_column(table.get_column_index("invalid") + 1, rate)
         days = ["day"] if "day" in columns else []
@@ -93,7 +92,7 @@ class Summary:
             unsound_quack=(~dns & day.is_between(*_UNSOUND_QUACK)).sum(),
             early_satellite=(dns & (day < _SOUND_SATELLITE)).sum(),
         )
-        return totals.collect(engine="streaming").row(0, named=True)
+        return collected(totals, self.folder).row(0, named=True)
 
     def caveats(self, keys: Sequence[str]) -> list[str]:
         """What a reader of a table by these keys should know before citing it."""
@@ -119,7 +118,7 @@ class Summary:
 
     def examples(self, most: int) -> pl.DataFrame:
         """The signatures behind the most `blocked` verdicts, each with the start of one of its pages."""
-        found = (
+        commonest = (
             self.rows.filter(verdict="blocked")
             .group_by(signature="blockpage_signature")
             .agg(
@@ -129,18 +128,19 @@ class Summary:
             )
             .sort(["measurements", "signature"], descending=[True, False])
             .head(most)
-            .collect(engine="streaming")
         )
+        found = collected(commonest, self.folder)
         probes = scan_probes(self.folder).filter(pl.col("page_id").is_in(found["page_id"].implode()))
-        pages = probes.group_by("page_id").agg(page=pl.col("reply").first()).collect(engine="streaming")
+        pages = collected(probes.group_by("page_id").agg(page=pl.col("reply").first()), self.folder)
         return found.join(pages, on="page_id", maintain_order="left").drop("page_id")
 
 
-def _located(rows: pl.LazyFrame, databases: Sequence[Path]) -> pl.LazyFrame:
+def _located(folder: Path, databases: Sequence[Path]) -> pl.LazyFrame:
     """The dump's own values come first, as they date from the time of the scan."""
     from pytools.censoredplanet.locating import locate
 
-    addresses = rows.select("vantage_ip").unique().collect(engine="streaming")
+    rows = scan_measurements(folder)
+    addresses = collected(rows.select("vantage_ip").unique(), folder)
     places = addresses.hstack(locate(addresses.to_series(), databases))
     return rows.join(places.lazy(), on="vantage_ip", how="left").with_columns(
         pl.coalesce("country", "country_right"),

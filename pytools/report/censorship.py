@@ -62,7 +62,7 @@ def _breakdown(page: Page, title: str, table: pl.DataFrame, key: str) -> None:
     page.heading(title)
     found = table.filter(pl.sum_horizontal(_FINDINGS) > 0)
     if found.is_empty():
-        page.text("Every valid measurement is ok.")
+        page.text("No measurement has a finding.")
         return
     found = found.with_columns(pl.col(key).cast(pl.String).fill_null("unknown"))
     top = found.head(_MOST_BARS)

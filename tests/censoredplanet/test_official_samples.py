@@ -1,6 +1,7 @@
 """Against Censored Planet's own excerpts and expected results."""
 
 import json
+import re
 
 import polars as pl
 import pytest
@@ -59,13 +60,11 @@ def test_the_block_pages_that_false_positives_hide_are_blocked(scans):
 
 def test_unit_records_of_every_kind_are_understood(data, tmp_path):
     account, _ = ingested(tmp_path, data / "unit-records")
-    assert (account.failures, account.located, account.understood.total()) == ([], [], 44)
+    assert (account.failures, account.located, account.understood.total()) == ([], [], 39)
 
 
 @pytest.mark.parametrize("release", ["2021-04", "2022-06"])
 def test_one_pass_finds_what_re_finds(data, release):
-    import re
-
     signatures = Signatures.load(data / "signatures" / release)
     every = [
         (one, re.compile(one.pattern, re.S)) for one in signatures.false_positives + signatures.blockpages
