@@ -26,8 +26,6 @@ class Source(msgspec.Struct, frozen=True):
     name: str
     block: int
     not_block: int
-    labels: str = ""
-    licence: str = ""
 
 
 class Rates(msgspec.Struct):

@@ -26,32 +26,36 @@ _PAGES, _BACKGROUND, _SCRAPS = 100.0, 100.0, 100.0
 
 
 @cache
-def _lexicon() -> Lexicon:
+def default_lexicon() -> Lexicon:
     groups = tomllib.loads(Path(__file__).with_name("lexicon.toml").read_text(encoding="utf-8"))
     return Lexicon(
         {name: {key: stems.split() for key, stems in group.items()} for name, group in groups.items()}
     )
 
 
-def train_page_model(records: Records, signatures: Signatures, seed: int) -> PageModel:
+def train_page_model(
+    records: Records, signatures: Signatures, seed: int, lexicon: Lexicon | None = None
+) -> PageModel:
     """`records` has a `family` column."""
+    lexicon = lexicon or default_lexicon()
     blocks, labels, weights = [], [], []
     for pages in _weighted_pages(records, seed).batches(BATCH):
         texts = pages.texts()
         # Each page is also learned without its headers, unless they are all that it says.
         bodies = [text if redirect_of(split_reply(text)[1]) else body_of(text) for text in texts]
-        blocks += [_matrix(texts), _matrix(bodies)]
+        blocks += [_matrix(texts, lexicon), _matrix(bodies, lexicon)]
         labels += [pages.column("label")] * 2
         weights += [pages.column("weight") / 2] * 2
     for label, group in ((True, signatures.blockpages), (False, signatures.false_positives)):
         if scraps := sorted(set(map(scrap, group))):
-            blocks.append(_matrix(scraps))
+            blocks.append(_matrix(scraps, lexicon))
             labels.append(np.full(len(scraps), label))
             weights.append(np.full(len(scraps), min(_SCRAPS / len(scraps), 0.5)))
-    found = _fit(sparse.vstack(blocks, "csr"), np.concatenate(labels), np.concatenate(weights))
+    matrix = sparse.vstack(blocks, "csr")
+    found = _fit(matrix, np.concatenate(labels), np.concatenate(weights), concept_signs(lexicon))
     concepts, words, bias = np.split(found, [-HASHED - 1, -1])
     card = Card(kind="page", threshold=0.5)
-    return PageModel(card, _lexicon(), concepts.astype("f4"), words.astype("f2"), bias.astype("f4"))
+    return PageModel(card, lexicon, concepts.astype("f4"), words.astype("f2"), bias.astype("f4"))
 
 
 def _weighted_pages(records: Records, seed: int) -> Records:
@@ -71,17 +75,17 @@ def _weighted_pages(records: Records, seed: int) -> Records:
     return Records(records.replies, pages)
 
 
-def _matrix(texts: list[str]) -> sparse.csr_array:
-    found = page_features(texts, _lexicon())
+def _matrix(texts: list[str], lexicon: Lexicon) -> sparse.csr_array:
+    found = page_features(texts, lexicon)
     words = sparse.coo_array((found.values, (found.rows, found.columns)), (len(texts), HASHED))
     return sparse.hstack([sparse.coo_array(found.concepts), words, np.ones((len(texts), 1))], "csr", "f4")
 
 
-def _fit(matrix: sparse.csr_array, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    signs = concept_signs(_lexicon())
+def _fit(matrix: sparse.csr_array, labels: np.ndarray, weights: np.ndarray, signs: np.ndarray) -> np.ndarray:
     penalties = np.concatenate(
         [np.full(len(signs), _CONCEPT_PENALTY), np.full(HASHED, _WORD_PENALTY), [0.01]]
     )
+    found = np.zeros(len(penalties))
     used = np.flatnonzero(np.bincount(matrix.indices, minlength=len(penalties)))
     signs, penalties, matrix = np.pad(signs, (0, HASHED + 1))[used], penalties[used], matrix[:, used]
     sides = np.where(labels, 1.0, -1.0)
@@ -93,6 +97,5 @@ def _fit(matrix: sparse.csr_array, labels: np.ndarray, weights: np.ndarray) -> n
 
     bounds = optimize.Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
     best = optimize.minimize(loss, np.zeros(len(used)), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)
-    found = np.zeros(len(concept_signs(_lexicon())) + HASHED + 1)
     found[used] = best.x
     return found
