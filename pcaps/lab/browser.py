@@ -25,8 +25,6 @@ FLAGS = (
     ),
     "--disable-features=WebRtcHideLocalIpsWithMdns,SpareRendererForSitePerProcess,MediaRouter,OptimizationHints",
     "--ignore-certificate-errors",
-    # Without leave to use a microphone, WebRTC offers only the default route's address, and there is none.
-    "--use-fake-ui-for-media-stream",
     f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE *.{DOMAIN}, EXCLUDE 127.0.0.1, EXCLUDE 198.1?.*",
 )
 # As root, Chromium raises its own priority and starves the rest of the lab.
@@ -45,7 +43,7 @@ class Browser:
     def __init__(self, lab: Lab, host: Host) -> None:
         quic = ",".join(server.authority for server in lab.servers if server.program.proto == "udp")
         # Over QUIC, only a listed key excuses a self-signed certificate.
-        keys = ",".join(_key_hash(lab, key_type) for key_type in KEY_TYPES)
+        keys = ",".join(_key_hash(lab, key_type) for key_type in KEY_TYPES if quic)
         # Chromium wants its commands on descriptor 3 and answers on 4.
         self._process = host.start(
             *("sh", "-c", f'exec {AT_ORDINARY_PRIORITY} chromium-headless-shell "$@" 3<&0 4>&1 >&2', "sh"),

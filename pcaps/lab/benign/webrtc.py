@@ -25,6 +25,8 @@ class End(Protocol):
 class Tab:
     def __init__(self, lab: Lab, host: Host) -> None:
         self._browser = lab.shared(Browser, host)
+        # Without this permission Chromium offers only the address of the default route, and there is none.
+        self._browser.call("Browser.grantPermissions", permissions=["audioCapture"])
         self._tab = self._browser.open_tab()
         self._browser.call("Page.navigate", self._tab, url="file:///dev/null")
         self._browser.evaluate(self._tab, (FOLDER / "webrtc_chromium.js").read_text())
