@@ -15,7 +15,7 @@ NEEDED: dict[Evidence, tuple[str, ...]] = {
     "conn": (*FLOW_KEY, *(name for name in CONN_COLUMNS if name != "conn_state")),
 }
 _DIRECTIVE = re.compile(r"#(\w+)(\W+?)(?=\w)(.*)")
-_BARE_HEADER = re.compile(r'[\w.]+([\t,;| ])')
+_BARE_HEADER = re.compile(r"[\w.]+([\t,;| ])")
 
 
 @dataclass(frozen=True)

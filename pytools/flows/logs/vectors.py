@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from pytools.flows.kernels import kernel
+from pytools.flows.kernels import kernel, signed
 from pytools.flows.table import list_column, text_buffers
 
 _COMMA, _MINUS, _POINT, _ZERO, _TRUE, _FALSE, _BRACKET = b",-.0TF("
@@ -35,17 +35,17 @@ def _parse(starts: np.ndarray, data: np.ndarray, values: np.ndarray) -> tuple[np
             at += np.uint64(negative)
             first, digits, scale = at, 0, 1.0
             while at < end and _ZERO <= data[at] <= _ZERO + 9:
-                digits = digits * 10 + np.int64(data[at]) - _ZERO
+                digits = digits * 10 + signed(data[at]) - _ZERO
                 at += one
             if at < end and data[at] != _COMMA:
                 if data[at] == _POINT:
                     at += one
                     while at < end and _ZERO <= data[at] <= _ZERO + 9:
-                        digits = digits * 10 + np.int64(data[at]) - _ZERO
+                        digits = digits * 10 + signed(data[at]) - _ZERO
                         scale *= 0.1
                         at += one
                 elif at == first and (data[at] == _TRUE or data[at] == _FALSE):
-                    digits = np.int64(data[at] == _TRUE)
+                    digits = signed(data[at] == _TRUE)
                     at += one
             value = digits * scale
             good = first < at < first + np.uint64(19) and value < _LARGEST

@@ -1,0 +1,39 @@
+"""Reads flow tables that were saved as Parquet."""
+
+import io
+from collections.abc import Iterator
+
+import polars as pl
+import pyarrow as pa
+
+from pytools.errors import InputError
+from pytools.flows.inputs import NoFlows
+from pytools.flows.logs.layout import NEEDED, evidence_among
+from pytools.flows.logs.rows import Parsed, schema_of
+
+_BATCH = 1 << 15
+
+
+def read_parquet(stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
+    """Columns beyond the flow table's are kept."""
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(stream if stream.seekable() else io.BytesIO(stream.read()))
+        names = set(file.schema_arrow.names)
+        if (evidence := evidence_among(names)) is None:
+            raise NoFlows("not a flow table")
+        if missing := [name for name in NEEDED[evidence] if name not in names]:
+            raise InputError(f"no column {', '.join(missing)}: were columns cut?")
+        columns = [
+            (pl.col(name) if name in names else pl.lit(None)).cast(dtype).alias(name)
+            for name, dtype in schema_of(evidence, has_packets="packet.lengths" in names).items()
+        ]
+        for batch in file.iter_batches(_BATCH):
+            table, checked = pl.DataFrame(batch).with_columns(columns), Parsed()
+            checked.add(table, pl.int_range(len(table), eager=True).to_numpy(), evidence)
+            if checked.bad_lines:
+                raise InputError("a row lacks its time, an address or its lists")
+            yield table
+    except (pa.ArrowException, pl.exceptions.PolarsError) as error:
+        raise InputError(f"not a readable flow table ({str(error).splitlines()[0]})") from error
