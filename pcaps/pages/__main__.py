@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,8 @@ from pcaps.pages.servers import served_pages
 from pytools.files import written_whole
 
 _REDIRECT_TARGETS = 240
+_SITES = "news casino porn adult betting gov police law court vpn telecom rights dating shop torrent radio"
+_ENDINGS = "com org net ru co.uk co.id de com.tr"
 
 
 def main() -> None:
@@ -25,11 +28,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         work = Path(name).resolve()
         documents.unpack(work)
-        served = list(served_pages(work, documents.linked_addresses(work, _REDIRECT_TARGETS)))
+        served = list(
+            served_pages(work, [*documents.linked_addresses(work, _REDIRECT_TARGETS), *_front_doors()])
+        )
         _write(out / "filter.jsonl", documents.filter_pages(work))
         _write(
             out / "ordinary.jsonl", [*served, *documents.manual_pages(work), *documents.notice_pages(work)]
         )
+
+
+def _front_doors() -> list[str]:
+    """Invented sites of the kinds that get tested, whose own redirect to HTTPS is the commonest in a scan."""
+    names = product(_SITES.split(), _ENDINGS.split())
+    return [f"https://{'www.' * (n % 3 > 0)}{site}.{ending}/" for n, (site, ending) in enumerate(names)]
 
 
 def _check_packages() -> None:

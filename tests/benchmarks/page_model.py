@@ -15,6 +15,8 @@ from pytools.censoredplanet.learning.words import Folded, Lexicon
 from pytools.censoredplanet.signatures import Signatures
 from tests.benchmarks.censoredplanet_dumps import SHARED, pages
 
+HEAD = "403 Forbidden\r\nServer: nginx\r\nContent-Type: text/html\r\n\r\n"
+
 
 def attested(texts):
     """The lexicon cut to the stems in the texts, so that none can have come from a left-out page."""
@@ -40,13 +42,13 @@ def accuracy(ordinary, seeds):
             known = [*split.training.texts(), *map(scrap, kept.blockpages + kept.false_positives)]
             model = train_page_model(split.training, kept, seed, attested(known) if cut else None)
             labels.append(split.test.column("label"))
-            said.append(
-                [model.score(part.texts()) >= model.threshold for part in (split.test, split.test.bodies())]
-            )
+            bodies = split.test.bodies().texts()
+            inputs = (split.test.texts(), bodies, [HEAD + body for body in bodies])
+            said.append([model.score(texts) >= model.threshold for texts in inputs])
         block = np.concatenate(labels)
         counts = [
-            f"{name}: found {row[block].sum()} of {block.sum()}, false alarms {row[~block].sum()} of {(~block).sum()}"
-            for name, row in zip(("full", "body"), np.hstack(said), strict=True)
+            f"{name} {row[block].sum()}/{block.sum()} found, {row[~block].sum()}/{(~block).sum()} false"
+            for name, row in zip(("full", "body", "same headers"), np.hstack(said), strict=True)
         ]
         print(f"seed {seed}, {'attested stems' if cut else 'whole lexicon'}; {'; '.join(counts)}", flush=True)
 

@@ -4,7 +4,6 @@ A file takes its label from a folder named `block` or `not-block` above it. A `.
 line: `body`, and optionally `label`, `status`, `headers`, `ip` and `family`.
 """
 
-import codecs
 from collections import Counter
 from collections.abc import Iterator
 from http import HTTPStatus
@@ -16,10 +15,12 @@ import polars as pl
 from pytools.censoredplanet.learning.records import FIELDS, INDEX, Replies
 from pytools.censoredplanet.learning.replies import join_reply
 from pytools.errors import InputError
+from pytools.files import READ_ERRORS, decompressed
 
 _LABELS = {"block": True, "not_block": False, "not-block": False, "unsure": None}
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _LARGEST_PAGE = 16 << 20
+_SNIFFED = 512
 # Only some pages come with an address, so all get the same fields: none may give a label away.
 _WRAPPING = {
     "bare": False,
@@ -61,10 +62,13 @@ def read_labelled(path: Path, replies: Replies, left_out: Counter[str]) -> pl.Da
             continue
         folders = [root.name, *parts[:-1]] if parts else [root.parent.name]
         default = next((name for name in reversed(folders) if name in _LABELS), None)
-        if default is None and file.suffix != ".jsonl":
+        if default is None and not _has_lines(file):
             left_out["files outside block/ and not-block/"] += 1
             continue
         for place, page in _pages(file):
+            if not _has_lines(file) and "\0" in page.body[:_SNIFFED]:
+                left_out["binary or UTF-16 files"] += 1
+                continue
             name = page.label or default
             if name not in _LABELS:
                 raise InputError(f"{place}: the label must be block, not_block or unsure")
@@ -83,18 +87,29 @@ def read_labelled(path: Path, replies: Replies, left_out: Counter[str]) -> pl.Da
     )
 
 
+def _has_lines(file: Path) -> bool:
+    return ".jsonl" in file.suffixes[-2:]
+
+
 def _pages(file: Path) -> Iterator[tuple[str, _Page]]:
     """Bytes that are not UTF-8 become U+FFFD, as they do in a scan."""
-    with file.open("rb") as stream:
-        read = stream.readline if file.suffix == ".jsonl" else stream.read
-        for number, content in enumerate(iter(lambda: read(_LARGEST_PAGE + 1), b""), 1):
-            if len(content) > _LARGEST_PAGE:
-                raise InputError(f"{file}:{number}: a page may have {_LARGEST_PAGE >> 20} MiB at most")
-            text = content.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
-            if file.suffix != ".jsonl":
-                yield str(file), _Page(text)
-            elif text.strip():
-                try:
-                    yield f"{file}:{number}", msgspec.json.decode(text, type=_Page)
-                except (msgspec.DecodeError, RecursionError) as error:
-                    raise InputError(f"{file}:{number}: not a labelled page ({error})") from error
+    for number, content in enumerate(_pieces(file), 1):
+        if len(content) > _LARGEST_PAGE:
+            raise InputError(f"{file}:{number}: a page may have {_LARGEST_PAGE >> 20} MiB at most")
+        text = content.decode("utf-8-sig", errors="replace")
+        if not _has_lines(file):
+            yield str(file), _Page(text)
+        elif text.strip():
+            try:
+                yield f"{file}:{number}", msgspec.json.decode(text, type=_Page)
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise InputError(f"{file}:{number}: not a labelled page ({error})") from error
+
+
+def _pieces(file: Path) -> Iterator[bytes]:
+    try:
+        with file.open("rb") as raw, decompressed(raw) as stream:
+            read = stream.readline if _has_lines(file) else stream.read
+            yield from iter(lambda: read(_LARGEST_PAGE + 1), b"")
+    except (*READ_ERRORS, EOFError) as error:
+        raise InputError(f"{file}: cannot be read ({error})") from error

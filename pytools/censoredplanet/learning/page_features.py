@@ -17,7 +17,7 @@ BATCH = 128
 _STEM_CHARACTERS = 800
 _NEAR = 80
 _VIEWS = 6
-_ORDINARY = "ordinary"
+_ACT, _THEME, _ORDINARY = "act", "theme", "ordinary"
 _HEADER_CHARACTERS = 300
 _STATUSES = [(300, 399), (400, 402), (404, 450), (451, 451), (500, 502), (504, 999)]
 _TELLING_HEADER = re.compile(r"^(?:server|via|x-\w+-error|[\w-]*(?:block|filter)[\w-]*):.*", re.I | re.M)
@@ -69,12 +69,16 @@ def page_features(texts: Sequence[str], lexicon: Lexicon) -> Features:
     return Features(concepts, *_hashed_words([text[:_STEM_CHARACTERS] for text in parts.texts], links))
 
 
-def concept_signs(lexicon: Lexicon) -> np.ndarray:
-    """For each column of `concepts`: 1 if it may only raise a score, -1 if only lower it, else 0."""
-    groups = np.array([-1 if name == _ORDINARY else 1 for name in lexicon.groups])
-    signs = np.concatenate([groups[lexicon.group_of], groups])
-    pairs = np.minimum(*(signs[side] for side in _pair_columns(lexicon)))
-    return np.concatenate([np.tile(signs, _VIEWS), pairs, np.zeros(len(_STATUSES) + 2)])
+def concept_bounds(lexicon: Lexicon) -> np.ndarray:
+    """The lowest and the highest weight of each column of `concepts`."""
+    names = np.array(list(lexicon.groups))
+    group = np.concatenate([names[lexicon.group_of], names])
+    pair = group[np.array(_pair_columns(lexicon))]
+    lowers = [np.tile(group == _ORDINARY, _VIEWS), (pair == _ORDINARY).any(0)]
+    idle = [np.tile(group == _THEME, _VIEWS), (pair == _THEME).any(0) & (pair != _ACT).all(0)]
+    lowering, raising = np.concatenate(lowers), ~np.concatenate(lowers) & ~np.concatenate(idle)
+    may = np.pad([lowering, raising], [(0, 0), (0, len(_STATUSES) + 2)], constant_values=True)
+    return np.where(may, [[-np.inf], [np.inf]], 0)
 
 
 def _strengths(owners: np.ndarray, stems: np.ndarray, lexicon: Lexicon, count: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import polars as pl
 from scipy import optimize, sparse, special
 
 from pytools.censoredplanet.learning.card import Card
-from pytools.censoredplanet.learning.page_features import BATCH, HASHED, concept_signs, page_features
+from pytools.censoredplanet.learning.page_features import BATCH, HASHED, concept_bounds, page_features
 from pytools.censoredplanet.learning.page_model import PageModel
 from pytools.censoredplanet.learning.records import Records
 from pytools.censoredplanet.learning.replies import body_of, redirect_of, split_reply
@@ -52,7 +52,7 @@ def train_page_model(
             labels.append(np.full(len(scraps), label))
             weights.append(np.full(len(scraps), min(_SCRAPS / len(scraps), 0.5)))
     matrix = sparse.vstack(blocks, "csr")
-    found = _fit(matrix, np.concatenate(labels), np.concatenate(weights), concept_signs(lexicon))
+    found = _fit(matrix, np.concatenate(labels), np.concatenate(weights), concept_bounds(lexicon))
     concepts, words, bias = np.split(found, [-HASHED - 1, -1])
     card = Card(kind="page", threshold=0.5)
     return PageModel(card, lexicon, concepts.astype("f4"), words.astype("f2"), bias.astype("f4"))
@@ -81,13 +81,14 @@ def _matrix(texts: list[str], lexicon: Lexicon) -> sparse.csr_array:
     return sparse.hstack([sparse.coo_array(found.concepts), words, np.ones((len(texts), 1))], "csr", "f4")
 
 
-def _fit(matrix: sparse.csr_array, labels: np.ndarray, weights: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def _fit(matrix: sparse.csr_array, labels: np.ndarray, weights: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     penalties = np.concatenate(
-        [np.full(len(signs), _CONCEPT_PENALTY), np.full(HASHED, _WORD_PENALTY), [0.01]]
+        [np.full(bounds.shape[1], _CONCEPT_PENALTY), np.full(HASHED, _WORD_PENALTY), [0.01]]
     )
     found = np.zeros(len(penalties))
     used = np.flatnonzero(np.bincount(matrix.indices, minlength=len(penalties)))
-    signs, penalties, matrix = np.pad(signs, (0, HASHED + 1))[used], penalties[used], matrix[:, used]
+    bounds = np.hstack([bounds, np.tile([[-np.inf], [np.inf]], HASHED + 1)])[:, used]
+    penalties, matrix = penalties[used], matrix[:, used]
     sides = np.where(labels, 1.0, -1.0)
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
@@ -95,7 +96,8 @@ def _fit(matrix: sparse.csr_array, labels: np.ndarray, weights: np.ndarray, sign
         slope = matrix.T @ (-sides * weights * special.expit(-margins)) + penalties * values
         return (weights * np.logaddexp(0, -margins)).sum() + (penalties * values**2).sum() / 2, slope
 
-    bounds = optimize.Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
-    best = optimize.minimize(loss, np.zeros(len(used)), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)
+    best = optimize.minimize(
+        loss, np.zeros(len(used)), jac=True, method="L-BFGS-B", bounds=bounds.T, tol=1e-7
+    )
     found[used] = best.x
     return found

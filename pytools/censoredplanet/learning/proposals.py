@@ -15,7 +15,7 @@ _MOST_PHRASES = 12  # of one example
 _MOST_ALTERNATIVES = 3
 _SHORTEST_BYTES = 20
 _LONGEST = 120
-_VARYING = re.compile(r"[\x00-\x1f\ufffd]+|\S*(?:://|@|\w\.\w|\d{3})\S*", re.ASCII)
+_VARYING = re.compile(r"[\x00-\x1f\ufffd]+|(?<!\S)\S*(?:://|@|\w\.\w|\d{3})\S*", re.ASCII)
 _ADDRESS = re.compile(r"https?://[^/?#\s\"']+[^?#\s\"'>]{0,80}")
 
 
