@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 from pytools.errors import InputError
@@ -27,7 +28,6 @@ def without_secrets(url: str) -> str:
 def opened_url(url: str) -> Iterator[io.BufferedReader]:
     """The body as a stream. Like a cut-off archive, a transfer that breaks off raises EOFError."""
     import requests
-    import urllib3
 
     try:
         response = requests.get(url, stream=True, timeout=_PATIENCE)
@@ -36,9 +36,22 @@ def opened_url(url: str) -> Iterator[io.BufferedReader]:
     with response:
         if response.status_code != 200:
             raise InputError(f"{without_secrets(url)}: the server answered {response.status_code}")
-        response.raw.decode_content = True
-        response.raw.auto_close = False
+        yield io.BufferedReader(_Body(response.raw))
+
+
+class _Body(io.RawIOBase):
+    def __init__(self, response: Any) -> None:
+        self.response = response
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        from urllib3.exceptions import HTTPError
+
         try:
-            yield io.BufferedReader(response.raw)
-        except urllib3.exceptions.HTTPError as error:
+            block = self.response.read(len(buffer), decode_content=True)
+        except HTTPError as error:
             raise EOFError from error
+        buffer[: len(block)] = block
+        return len(block)

@@ -46,8 +46,8 @@ def censorship_page(summary: Summary) -> Page:
     _rules(page, summary.by("reason"))
     if sums["model_blockpages"]:
         page.text(
-            f"The page model takes {sums['model_blockpages']:,} of the undetermined measurements for block pages. "
-            "The candidates command lists them."
+            f"The page model takes {sums['model_blockpages']:,} of the undetermined measurements "
+            "for block pages. The candidates command lists them."
         )
     page.heading("Duncan and Chen's labels")
     page.text(

@@ -76,7 +76,7 @@ def test_a_url_is_streamed_and_its_token_is_not_kept(served, tmp_path):
     assert by_domain(measurements, "verdict") == VERDICTS
     assert set(measurements["file"]) == {f"{url}/scan.tar.gz/{SCAN}/results.json"}
     broken, missing = account.failures
-    assert re.match(rf"{url}/broken.json: cut off after line \d+ ", broken)
+    assert re.match(rf"{url}/broken.json: cut off after line [1-9]", broken)
     assert missing.startswith(f"{url}/missing.tar.gz: the server answered 404")
 
 
