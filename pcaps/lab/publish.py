@@ -13,6 +13,7 @@ from pcaps.lab.net.host import RESOLVER
 from pcaps.lab.rounds import CORPUS, DEMO, UNSEEN
 
 PCAPS = Path(__file__).parents[1]
+CORPUS_FOLDER = PCAPS / "corpus"
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +35,14 @@ def _write_demo(capture: Path) -> None:
 def write_unseen(capture: Path) -> None:
     packed = subprocess.check_output(["zstd", "-19", "-c"], input=_without_lookups(capture))
     (PCAPS / f"{capture.name}.zst").write_bytes(packed)
-    _write_labels([capture], PCAPS / f"{capture.stem}.labels.csv")
+    _write_labels([capture], PCAPS / f"{capture.stem}-labels.csv")
 
 
-def write_corpus(captures: Sequence[Path], zeek: str) -> None:
-    folder = PCAPS / "corpus"
-    folder.mkdir(exist_ok=True)
-    flows = pl.concat(round_flows(capture, zeek) for capture in captures)
-    flows.write_parquet(folder / "flows.parquet", compression="zstd", compression_level=15)
-    _write_labels(captures, folder / "labels.csv")
-    for label, count, servers in (
-        flows.group_by("label").agg(pl.len(), pl.n_unique("server")).sort("label").rows()
-    ):
-        log.info("%s: %d flows to %d servers", label, count, servers)
+def write_round(capture: Path, zeek: str) -> None:
+    flows = round_flows(capture, zeek)
+    CORPUS_FOLDER.mkdir(exist_ok=True)
+    flows.write_parquet(CORPUS_FOLDER / f"{capture.stem}.parquet", compression="zstd", compression_level=15)
+    log.info("%s: %d flows to %d servers", capture.stem, len(flows), flows["server"].n_unique())
 
 
 def _report_leaks(captures: Sequence[Path]) -> None:
@@ -61,5 +57,7 @@ def publish(out: Path, zeek: str) -> None:
     _write_labels([*captures, demo, unseen], out / "labels.csv")
     write_unseen(unseen)
     _write_demo(demo)
-    write_corpus(captures, zeek)
+    for capture in captures:
+        write_round(capture, zeek)
+    _write_labels(captures, CORPUS_FOLDER / "labels.csv")
     _report_leaks([*captures, demo, unseen])

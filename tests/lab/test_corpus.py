@@ -85,7 +85,7 @@ def test_the_labels_file_agrees_with_every_row(corpus):
     assert len(rows.filter(pl.col("port").is_null() | (pl.col("port") == pl.col("used")))) == len(corpus)
 
 
-@pytest.mark.parametrize("name", ["labels.csv", "shadowsocks.labels.csv"])
+@pytest.mark.parametrize("name", ["labels.csv", "shadowsocks-labels.csv"])
 def test_the_committed_captures_share_no_server_with_it(corpus, name):
     labels = pl.read_csv(PCAPS / name)
     assert not set(labels["server"]) & set(corpus["server"])
