@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli import censoredplanet
+from pytools.cli import censoredplanet, train
 from pytools.cli.console import say
 from pytools.errors import InputError, UsageError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(train.train)
 app.add_typer(censoredplanet.app, name="censoredplanet")
 
 

@@ -53,7 +53,7 @@ def gathered(parts: Iterable[Part]) -> Iterator[list[Part]]:
         yield piece
 
 
-def process(work: Work[Result], piece: list[Part]) -> Outcome[Result]:
+def process(work: Work[Result], sources: bool, piece: list[Part]) -> Outcome[Result]:
     """Parse a piece, and apply `work` to its flows: once for each schema among them."""
     outcome: Outcome[Result] = Outcome()
     alike: dict[object, list[pl.DataFrame]] = defaultdict(list)
@@ -68,6 +68,8 @@ def process(work: Work[Result], piece: list[Part]) -> Outcome[Result]:
                 )
                 if part.covered and evidence_of(table) == "conn":
                     keep[start:end] = ~_inside(millis[start:end], part.covered)
+        if sources:
+            table = table.with_columns(source=pl.Series([part.name for part in parts]).gather(owners))
         outcome.account.rows += len(table)
         outcome.account.leave_out(COVERED, len(keep) - int(keep.sum()))
         if keep.any():

@@ -25,6 +25,7 @@ from pytools.flows.pieces import PIECE_BYTES, Part, Result, Span, Work, gathered
 from pytools.flows.table import DEFAULT_DEPTH, Depth, Evidence
 from pytools.parallel import Workers
 
+REPEATED = "counted already"
 _TABLE_ROWS = 1 << 16
 
 
@@ -56,15 +57,18 @@ class Reader:
     account: Account = field(default_factory=Account)
     memory: Memory | None = None
     status: Callable[[str], None] = lambda _: None
+    sources: bool = False
+    """Whether tables get the column `source`, with each row's file."""
 
     def map(self, work: Work[Result], paths: Sequence[Path]) -> Iterator[Result]:
         """The results of `work` on every flow table in the inputs. `work` runs in the workers."""
+        rows = self.account.rows
         inputs = {source.path: source for source in find_inputs(paths, self.account)}
         files: dict[Input, Summary] = {}
         known: dict[Input, Summary] = {}
         self._survey(inputs.values(), files, known)
         conn_logs = [s for s, summary in (files | known).items() if summary.evidence == "conn" and s.named]
-        for folder in dict.fromkeys(source.path.parent for source in conn_logs):
+        for folder in dict.fromkeys(source.path.parent for source in conn_logs if self.depth.sizes):
             self._survey((s for s in shape_logs_in(folder) if s.path not in inputs), files, known)
 
         yield from self._read(
@@ -72,7 +76,7 @@ class Reader:
         )
         covered = defaultdict(list)
         for source, summary in (files | known).items():
-            if summary.evidence == "shape" and summary.span:
+            if summary.evidence == "shape" and summary.span and self.depth.sizes:
                 covered[source.path.parent.resolve()].append(summary.span)
         yield from self._read(
             work, {s: summary for s, summary in files.items() if summary.evidence == "conn"}, covered
@@ -83,6 +87,8 @@ class Reader:
         for source, summary in files.items():
             if self.memory and not (source.is_stream or summary.failed):
                 self.memory.remember(source.path, summary)
+        if self.account.rows == rows and not known:
+            self._explain_nothing(paths)
 
     def _survey(
         self, inputs: Iterable[Input], files: dict[Input, Summary], known: dict[Input, Summary]
@@ -123,7 +129,7 @@ class Reader:
             for spans in [tuple(covered.get(source.path.parent.resolve(), ())) if covered else ()]
             for content in self._contents(source, files[source])
         )
-        for outcome in self.workers.map(functools.partial(process, work), gathered(parts)):
+        for outcome in self.workers.map(functools.partial(process, work, self.sources), gathered(parts)):
             self.account.add(outcome.account)
             for number, (first, last) in outcome.spans:
                 summary = files[sources[number]]
@@ -164,11 +170,8 @@ class Reader:
             self._refuse(Input(source.path, named=not isinstance(error, FileNotFoundError)), error)
         self.account.warnings += [f"{source}: {warning}" for warning in warnings]
 
-    def require_flows(self, paths: Sequence[Path]) -> None:
-        """Raise, with the reason, if the inputs held nothing that could be read."""
+    def _explain_nothing(self, paths: Sequence[Path]) -> None:
         account = self.account
-        if account.rows or account.known_files:
-            return
         reasons = account.errors or account.damage()
         reasons = reasons or [
             f"{name}: {why}" for name, why in account.passed_over.items() if Path(name) in paths
@@ -180,12 +183,18 @@ class Reader:
 
 
 def read_table(
-    paths: Sequence[Path], depth: Depth = DEFAULT_DEPTH, account: Account | None = None
+    paths: Sequence[Path],
+    depth: Depth = DEFAULT_DEPTH,
+    account: Account | None = None,
+    status: Callable[[str], None] = lambda _: None,
+    sources: bool = False,
 ) -> pl.DataFrame:
-    """Every row of the inputs in one table, repeats included. Any input that cannot be used is an error."""
-    reader = Reader(depth, account=account or Account())
+    """Every row of the inputs in one table, repeats included. Any input that cannot be used is an error.
+
+    At a depth of no sizes, conn logs are read as they are, even beside flow_shape logs.
+    """
+    reader = Reader(depth, account=account or Account(), status=status, sources=sources)
     tables = list(reader.map(lambda table, _: table, paths))
-    reader.require_flows(paths)
     if reader.account.errors:
         raise InputError("; ".join(reader.account.errors))
     return pl.concat(tables, how="diagonal_relaxed")

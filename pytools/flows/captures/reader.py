@@ -14,14 +14,14 @@ from pytools.flows.captures.containers import frames
 from pytools.flows.captures.following import FLOW, RECORD, TALLY, follow, reindex
 from pytools.flows.captures.packets import LINK_TYPES, PACKET, TCP, decode
 from pytools.flows.identity import identities
-from pytools.flows.table import COLUMNS, Depth, list_column
+from pytools.flows.table import COLUMNS, DEFAULT_DEPTH, Depth, list_column
 
 _LEAST_FLOWS, _LEAST_RECORDS = 1 << 17, 1 << 20
 
 
 def read_capture(stream: io.BufferedReader, depth: Depth, warnings: list[str]) -> Iterator[pl.DataFrame]:
     """The rows that the plugin would write. Those before any damage come before its error."""
-    tracker, links = _Tracker(depth), set()
+    tracker, links = _Tracker(depth if depth.sizes else DEFAULT_DEPTH), set()
     try:
         for data, found in frames(stream):
             links |= set(np.flatnonzero(np.bincount(found["link"])).tolist())

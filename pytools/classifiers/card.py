@@ -1,0 +1,42 @@
+"""`card.json`: what a flow model is, what it learned from, and how often it errs."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = 1
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Rate(Struct, frozen=True):
+    """How many of some flows scored positive, on servers that the model had not seen."""
+
+    positives: int
+    flows: int
+    servers: int
+    low: Share
+    high: Share
+    """A 95% interval that allows for flows to one server being alike."""
+
+    @property
+    def share(self) -> float:
+        return self.positives / self.flows
+
+
+class Card(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    kind: str
+    target: str
+    proto: Literal["tcp", "udp"]
+    length: int | None = None
+    """A network's input length."""
+    features: list[str]
+    threshold: Share
+    tpr: Share
+    fpr: Share
+    """The rates for the host rule: the cautious ends of the measured intervals."""
+    split: str
+    measured: dict[str, Rate]
+    """`tpr`, `fpr`, and the FPR on the background alone if there was one."""
+    data: list[str]
+    confusions: list[str] = []

@@ -1,0 +1,55 @@
+"""The one interface behind every kind of flow classifier."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from pytools.errors import UsageError
+from pytools.features.sets import FeatureSet
+
+#: Each kind's module, which has a `KINDS` table. It is imported only when the kind is used.
+_MODULES = {
+    "xgboost": "boosted",
+    "xgboost-conn": "boosted",
+}
+KIND_NAMES = tuple(_MODULES)
+
+
+class Classifier(Protocol):
+    """Must be picklable, to reach a cluster's workers, and safe to call from several threads."""
+
+    def predict(self, matrix: np.ndarray) -> np.ndarray:
+        """A score from 0 to 1 for each row."""
+
+    def save(self, folder: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Examples:
+    matrix: np.ndarray
+    positive: np.ndarray
+    weights: np.ndarray
+    seed: int = 0
+    status: Callable[[str], None] = lambda _: None
+
+
+@dataclass(frozen=True)
+class Kind:
+    features: Callable[[str, int | None], FeatureSet]
+    """From the protocol and, for a network, the input length."""
+    fit: Callable[[Examples], Classifier]
+    load: Callable[[Path, FeatureSet], Classifier]
+    """Raises ValueError or OSError for a damaged folder."""
+    slow: bool = False
+    """Training is too slow to repeat for each fold."""
+
+
+def kind_named(name: str) -> Kind:
+    if name not in _MODULES:
+        raise UsageError(f"no kind '{name}': choose from {', '.join(_MODULES)}")
+    kind: Kind = importlib.import_module(f"{__package__}.{_MODULES[name]}").KINDS[name]
+    return kind

@@ -1,0 +1,58 @@
+"""Applies every model to a flow table in one pass."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import polars as pl
+
+from pytools.classifiers.model import Model
+from pytools.features.sets import Cause
+from pytools.flows.account import Account
+from pytools.flows.addresses import Network
+from pytools.flows.servers import servers_of
+from pytools.flows.table import Depth, evidence_of
+
+
+@dataclass(frozen=True)
+class Scorer:
+    models: Sequence[Model]
+    local: Sequence[Network] = ()
+    key: int = 0
+    """For the flows' identities."""
+
+    @property
+    def depth(self) -> Depth:
+        """What a capture must be read at."""
+        return Depth(
+            *map(max, zip((0, 0, 0), *(astuple(model.features.depth) for model in self.models), strict=True))
+        )
+
+    def __call__(self, flows: pl.DataFrame, account: Account) -> pl.DataFrame:
+        """The flows that a model judged: their servers, whether their evidence is `shape`, and their scores.
+
+        `score_N` is from model N, and is null where that model did not judge the flow.
+        """
+        evidence = evidence_of(flows) if self.depth.sizes else "conn"
+        matrices: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]] = {}
+        scores = np.full((len(self.models), len(flows)), np.nan, np.float32)
+        causes, judged = np.full(len(flows), Cause.NO_MODEL, np.uint8), np.zeros(len(flows), bool)
+        for row, model in zip(scores, self.models, strict=True):
+            if model.features.evidence != evidence:
+                continue
+            if (shared := (model.features.name, model.card.proto)) not in matrices:
+                matrices[shared] = model.features.of(flows, model.card.proto)
+            own, matrix = matrices[shared]
+            if len(matrix):
+                row[own == Cause.NONE] = model.classifier.predict(matrix)
+            causes, judged = np.maximum(causes, own), judged | (own == Cause.NONE)
+        for cause, count in enumerate(np.bincount(causes[~judged])):
+            account.leave_out(Cause(cause).words, int(count))
+        ends = flows.select(pl.col("^(ts|id\\..*|proto|local_.*|ice)$")).filter(judged)
+        return servers_of(ends, self.local, self.key).with_columns(
+            *(
+                pl.Series(f"score_{number}", row[judged], nan_to_null=True)
+                for number, row in enumerate(scores)
+            ),
+            shape=evidence == "shape",
+        )

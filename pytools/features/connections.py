@@ -1,0 +1,48 @@
+"""Features of a row of a stock conn.log. Addresses and ports are not among them."""
+
+import numpy as np
+import polars as pl
+
+from pytools.features.sets import Cause, FeatureSet, first_cause
+from pytools.flows.table import Depth
+
+_FEWEST_PACKETS = 8  # a handshake and four payloads
+_SENT, _RECEIVED, _HISTORY = pl.col("orig_bytes"), pl.col("resp_bytes"), pl.col("history")
+_COLUMNS = {
+    "named": (pl.col("service").is_not_null(), "whether Zeek named the service"),
+    "client_first": (_HISTORY.str.contains("^[^d]*D"), "whether the client speaks first"),
+    "sent": (_SENT, "the bytes that the client sends"),
+    "received": (_RECEIVED, "the bytes that the server sends"),
+    "ratio": (_RECEIVED / _SENT, "the bytes received for each byte sent"),
+    "sent_a_packet": (_SENT / pl.col("orig_pkts"), "the client's bytes a packet"),
+    "received_a_packet": (_RECEIVED / pl.col("resp_pkts"), "the server's bytes a packet"),
+}
+
+
+def _extract(flows: pl.DataFrame) -> np.ndarray:
+    columns = (column.cast(pl.Float32).alias(name) for name, (column, _) in _COLUMNS.items())
+    return flows.select(columns).to_numpy(order="c", writable=True)
+
+
+def _causes(flows: pl.DataFrame) -> np.ndarray:
+    shaken = _HISTORY.str.contains("S", literal=True) & _HISTORY.str.contains("h", literal=True)
+    return first_cause(
+        flows,
+        {
+            Cause.NO_HANDSHAKE: (pl.col("proto") == "tcp") & ~shaken.fill_null(False),
+            Cause.ONE_DIRECTION: ~((_SENT > 0) & (_RECEIVED > 0)).fill_null(False),
+            Cause.TOO_FEW: (pl.col("orig_pkts") + pl.col("resp_pkts")).fill_null(0) < _FEWEST_PACKETS,
+            # Zeek names no service once bytes are missing, so such a flow would pass for an unknown protocol.
+            Cause.GAP: (pl.col("missed_bytes") > 0) & pl.col("service").is_null(),
+        },
+    )
+
+
+CONNECTIONS = FeatureSet(
+    name="connections",
+    evidence="conn",
+    depth=Depth(sizes=0, entropies=0),
+    meanings={name: meaning for name, (_, meaning) in _COLUMNS.items()},
+    extract=_extract,
+    causes=_causes,
+)

@@ -1,0 +1,129 @@
+"""A feature set turns flows into a matrix, and says which flows it cannot judge."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+
+from pytools.errors import InputError
+from pytools.flows.kernels import kernel
+from pytools.flows.table import CONN_COLUMNS, Depth, Evidence, flattened
+
+FEWEST_PAYLOADS = 4
+#: An entropy from fewer bytes of a longer payload says too little about the rest.
+FEWEST_SNAPPED_BYTES = 400
+
+
+class Cause(IntEnum):
+    """Why a flow is not judged. A flow gets the first that applies."""
+
+    NONE = 0
+    NO_MODEL = 1
+    NO_HANDSHAKE = 2
+    ONE_DIRECTION = 3
+    TOO_FEW = 4
+    GAP = 5
+    SNAPPED = 6
+
+    @property
+    def words(self) -> str:
+        return (
+            "judged",
+            "of a protocol or log that no model covers",
+            "without both SYN and SYN-ACK",
+            "with one direction missing",
+            "with too few payloads",
+            "with a gap among the packets used",
+            "with payloads cut by the snaplen",
+        )[self]
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    name: str
+    """Models whose sets have the same name share one matrix."""
+    evidence: Evidence
+    depth: Depth
+    meanings: Mapping[str, str]
+    """Each column's name, in order, with its meaning in plain words."""
+    extract: Callable[[pl.DataFrame], np.ndarray]
+    """A float32 row for each flow, of those that can be judged. NaN is a missing value."""
+    causes: Callable[[pl.DataFrame], np.ndarray]
+    """A `Cause` for each flow."""
+
+    def fits(self, flows: pl.DataFrame) -> bool:
+        return ("sizes" if self.evidence == "shape" else next(iter(CONN_COLUMNS))) in flows.columns
+
+    def of(self, flows: pl.DataFrame, proto: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each flow's cause, and the matrix of the flows that have none."""
+        causes = np.full(len(flows), Cause.NO_MODEL, np.uint8)
+        ours = (flows["proto"] == proto).to_numpy() & self.fits(flows)
+        if ours.any() and self.evidence == "shape":
+            ours &= flows["sizes"].is_not_null().to_numpy()
+            self._require_depth(flows, ours)
+        if ours.any():
+            causes[ours] = self.causes(flows)[ours]
+        judged = causes == Cause.NONE
+        if not judged.any():
+            return causes, np.empty((0, len(self.meanings)), np.float32)
+        return causes, self.extract(flows if judged.all() else flows.filter(judged))
+
+    def _require_depth(self, flows: pl.DataFrame, ours: np.ndarray) -> None:
+        if self.depth.packets and "packet.lengths" not in flows.columns:
+            raise InputError("the model needs unfiltered packets, which Zeek logs with @load FlowShape/paper")
+        for column, needed in (("max_sizes", self.depth.sizes), ("max_entropies", self.depth.entropies)):
+            if (recorded := flows[column].filter(ours).min()) is not None and recorded < needed:  # type: ignore[operator]
+                raise InputError(
+                    f"the model needs {needed} {column.removeprefix('max_')} a flow, but the log has {recorded!s}: "
+                    f"in Zeek, redef FlowShape::{column} = {needed};"
+                )
+
+
+def first_cause(flows: pl.DataFrame, tests: Mapping[Cause, pl.Expr | np.ndarray]) -> np.ndarray:
+    causes = np.zeros(len(flows), np.uint8)
+    for cause in sorted(tests, reverse=True):
+        test = tests[cause]
+        applies = (
+            flows.select(test.fill_null(False)).to_series().to_numpy() if isinstance(test, pl.Expr) else test
+        )
+        causes = np.where(applies, np.uint8(cause), causes)
+    return causes
+
+
+def shape_causes(
+    flows: pl.DataFrame, payloads: int, bursts: int = 1 << 30, entropy: bool = True
+) -> np.ndarray:
+    """The causes for features of the first `payloads` payloads, or of the first `bursts` bursts among them.
+
+    The features must treat a gap beyond those as the end of the flow.
+    """
+    offsets, sizes = flattened(flows["sizes"])
+    lengths, turns, used = _turns(offsets, sizes, payloads, bursts)
+    return first_cause(
+        flows,
+        {
+            Cause.NO_HANDSHAKE: (pl.col("proto") == "tcp") & ~pl.col("handshake"),
+            Cause.ONE_DIRECTION: turns == 0,
+            Cause.TOO_FEW: lengths < FEWEST_PAYLOADS,
+            Cause.GAP: pl.col("gap_at") < pl.Series(used),
+            Cause.SNAPPED: (pl.col("snapped") < FEWEST_SNAPPED_BYTES) & entropy,
+        },
+    )
+
+
+@kernel
+def _turns(offsets: np.ndarray, sizes: np.ndarray, payloads: int, bursts: int) -> np.ndarray:
+    """For each flow: its payloads, the changes of direction among those used, and how many are used."""
+    found = np.zeros((3, len(offsets) - 1), np.int32)
+    for row in range(len(offsets) - 1):
+        own = sizes[offsets[row] : offsets[row + 1]][:payloads]
+        turns, used = 0, len(own)
+        for place in range(1, len(own)):
+            turns += (own[place] > 0) != (own[place - 1] > 0)
+            if turns == bursts:
+                used = place
+                break
+        found[0, row], found[1, row], found[2, row] = len(own), turns, used
+    return found

@@ -1,0 +1,136 @@
+"""Lists of servers that people write: `labels.csv`, and the servers that an operator has cleared."""
+
+import csv
+import io
+import ipaddress
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from pytools.errors import InputError
+from pytools.flows.addresses import IPV4, parse_addresses
+
+BENIGN = "benign"
+LARGEST_LIST = 256 << 20
+_SERVER = {"high": pl.UInt64, "low": pl.UInt64, "port": pl.UInt16, "tcp": pl.Boolean}
+
+Server = tuple[int, int, int | None, bool | None]
+
+
+def read_labels(path: Path) -> pl.DataFrame:
+    """`high`, `low`, `port`, `tcp` and `label`. An empty port or protocol stands for any."""
+    labels: dict[Server, str] = {}
+    for line, server, row in _rows(path, _text(path), ("ip", "port", "proto", "label")):
+        label = BENIGN if row["label"].lower() == BENIGN else row["label"]
+        if label and labels.setdefault(server, label) != label:
+            raise InputError(f"{path}:{line}: {row['ip']} is labelled both {labels[server]} and {label}")
+    if not labels:
+        raise InputError(f"{path}: no labelled server")
+    return pl.DataFrame(
+        [(*s, label) for s, label in labels.items()], _SERVER | {"label": pl.String}, orient="row"
+    )
+
+
+def read_servers(path: Path) -> pl.DataFrame:
+    """One `IP[:PORT][/PROTO]` a line, with `#` comments; or a CSV with `ip` or `host`, such as a result."""
+    text, servers = _text(path), []
+    if re.search(r"^[^#\n]*\b(ip|host)\b", text, re.IGNORECASE | re.MULTILINE):
+        servers = [server for _, server, _ in _rows(path, text, ("ip",))]
+    else:
+        for line, entry in enumerate(text.splitlines(), 1):
+            if entry := entry.partition("#")[0].strip():
+                try:
+                    servers.append(parse_server(entry))
+                except ValueError as error:
+                    raise InputError(f"{path}:{line}: {error}") from error
+    return pl.DataFrame(servers, _SERVER, orient="row")
+
+
+def parse_server(text: str) -> Server:
+    """From `IP`, `IP:PORT` or `[IPv6]:PORT`, with `/tcp` or `/udp` or without; or from `IP,PORT,PROTO`."""
+    if len(fields := re.split(r"\s*[,;]\s*|\s+", text)) > 1:
+        return _server(*[*fields, ""][:3])
+    rest, _, proto = text.partition("/")
+    if rest.count(":") == 1 or "]:" in rest:
+        address, _, port = rest.rpartition(":")
+        return _server(address, port, proto)
+    return _server(rest, "", proto)
+
+
+def looked_up(servers: pl.DataFrame, listed: pl.DataFrame) -> pl.Series:
+    """For each server, its row in a list, or null. A row that names port and protocol comes first."""
+    listed, found = listed.with_row_index("row"), []
+    for keys in (["port", "tcp"], ["port"], ["tcp"], []):
+        rows = listed.filter(pl.col(name).is_not_null() == (name in keys) for name in ("port", "tcp"))
+        on = ["high", "low", *keys]
+        found.append(servers.select(on).join(rows.unique(on), on, "left", maintain_order="left")["row"])
+    return pl.select(pl.coalesce(found)).to_series()
+
+
+def with_labels(flows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """With each flow's `label` and `server`, null where it has none. Either end of a UDP flow may be listed."""
+    tcp, found = (flows["proto"] == "tcp").to_numpy(), []
+    for role in ("resp", "orig"):
+        high, low = parse_addresses(flows[f"id.{role}_h"])[0]
+        port = flows[f"id.{role}_p"]
+        rows = looked_up(pl.DataFrame({"high": high, "low": low, "port": port, "tcp": tcp}), labels)
+        if role == "orig":
+            rows = rows.scatter(np.flatnonzero(tcp), None)
+        listed = labels.select(pl.col("label", "port").gather(rows)).with_columns(host=flows[f"id.{role}_h"])
+        found.append(
+            listed.select(pl.when(pl.col("label").is_not_null()).then(pl.struct("label", server=SERVER_NAME)))
+        )
+    return flows.with_columns(pl.select(pl.coalesce(f.to_series() for f in found).struct.unnest()))
+
+
+_HOST = pl.when(pl.col("host").str.contains(":")).then(pl.format("[{}]", "host")).otherwise("host")
+#: `IP:PORT` from the columns `host` and `port`; the address alone where the port is null.
+SERVER_NAME = pl.concat_str(_HOST, "port", separator=":", ignore_nulls=True)
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > LARGEST_LIST:
+        raise InputError(f"{path}: larger than the limit of {LARGEST_LIST >> 20} MiB")
+    text = path.read_text("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{path}: a workbook or UTF-16 text; save it as CSV UTF-8")
+    return text
+
+
+def _rows(path: Path, text: str, needed: tuple[str, ...]) -> Iterator[tuple[int, Server, dict[str, str]]]:
+    header = re.search(r"^(?!\"?sep=|#).*\w.*", text, re.MULTILINE)
+    start = header.start() if header else 0
+    reader = csv.reader(
+        io.StringIO(text[start:]), delimiter=max(",;\t", key=(header[0] if header else "").count)
+    )
+    skipped = text.count("\n", 0, start)
+    try:
+        names = [name.strip().lower() for name in next(reader, [])]
+        names = names if "ip" in names else ["ip" if name == "host" else name for name in names]
+        if missing := [name for name in needed if name not in names]:
+            raise InputError(f"{path}: no column {', '.join(missing)} in the first row")
+        for cells in reader:
+            row = dict(zip(names, [cell.strip() for cell in cells] + [""] * len(names), strict=False))
+            if any(row.values()) and not cells[0].startswith("#"):
+                yield (
+                    reader.line_num + skipped,
+                    _server(row["ip"], row.get("port", ""), row.get("proto", "")),
+                    row,
+                )
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}:{reader.line_num + skipped}: {error}") from error
+
+
+def _server(address: str, port: str, proto: str) -> Server:
+    parsed = ipaddress.ip_address(address.strip("[]"))
+    number = int(parsed) | (IPV4 if parsed.version == 4 else 0)
+    port = re.sub(r"[.,]0{1,2}$|^\*$", "", port)
+    if port and not (port.isdecimal() and int(port) < 1 << 16):
+        raise ValueError(f"'{port}' is not a port")
+    protos = {"tcp": True, "6": True, "udp": False, "17": False, "": None, "*": None}
+    if proto.lower() not in protos:
+        raise ValueError(f"'{proto}' is neither tcp nor udp")
+    return number >> 64, number % (1 << 64), int(port) if port else None, protos[proto.lower()]

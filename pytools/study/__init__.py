@@ -1,0 +1,1 @@
+"""Training, evaluation and audits: everything that needs labelled traffic."""
