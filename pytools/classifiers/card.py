@@ -23,6 +23,13 @@ class Rate(Struct, frozen=True):
         return self.positives / self.flows
 
 
+class Spread(Struct, frozen=True):
+    """How far one server's own share of positives strays, for all but one server in a thousand."""
+
+    benign_up_to: Share
+    target_down_to: Share
+
+
 class Card(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     kind: str
@@ -35,6 +42,8 @@ class Card(Struct, frozen=True, kw_only=True):
     tpr: Share
     fpr: Share
     """The rates for the host rule: the cautious ends of the measured intervals."""
+    spread: Spread | None = None
+    """For the sequential rule."""
     split: str
     measured: dict[str, Rate]
     """`tpr`, `fpr`, and the FPR on the background alone if there was one."""

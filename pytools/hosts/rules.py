@@ -8,6 +8,7 @@ import numpy as np
 
 from pytools.classifiers.card import Card
 from pytools.errors import UsageError
+from pytools.hosts.sequential import Sequential
 
 POSITIVE, UNDECIDED, NEGATIVE = 1, 0, -1
 
@@ -38,6 +39,7 @@ class Hoeffding:
 
 RULES: dict[str, Callable[[Card, float], Rule]] = {
     "hoeffding": lambda card, alpha: Hoeffding(card.tpr, card.fpr, alpha),
+    "sequential": lambda card, alpha: Sequential(card.tpr, card.fpr, card.spread, alpha),
 }
 
 

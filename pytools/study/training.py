@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pytools.classifiers.card import Card
+from pytools.classifiers.card import Card, Spread
 from pytools.classifiers.kinds import Classifier, Examples, kind_named
 from pytools.classifiers.model import Model
 from pytools.errors import InputError
 from pytools.flows.account import counted
+from pytools.hosts.sequential import fit_spread
 from pytools.study.labelled import Judged
 from pytools.study.rates import rate_of
 from pytools.study.splits import folds_of
@@ -70,11 +71,18 @@ class Trainer:
             threshold=THRESHOLD,
             tpr=measured["tpr"].low,
             fpr=max(rate.high for name, rate in measured.items() if name != "tpr"),
+            spread=spread_of(held_out),
             split=split,
             measured=measured,
             data=_described(judged.flows),
         )
         return Model(card, classifier), held_out
+
+
+def spread_of(held_out: pl.DataFrame) -> Spread:
+    """The sequential rule's parameters, from flows with `server`, `positive` and a held-out `hit`."""
+    servers = held_out.group_by("server", "positive").agg(pl.len(), pl.sum("hit"))
+    return fit_spread(*(servers[name].to_numpy() for name in ("len", "hit", "positive")))
 
 
 def require_both_classes(judged: Judged, target: str) -> None:
