@@ -10,7 +10,7 @@ import polars as pl
 from pcaps.lab.net.network import CLIENTS
 from pcaps.lab.tor.snowflake import PROXY
 from pytools.flows.reading import read_table
-from pytools.flows.table import CONN_COLUMNS
+from pytools.flows.table import CONN_COLUMNS, Depth
 
 PLUGIN = Path(__file__).parents[2] / "zeek-scripts"
 LARGEST_ICE_CHECK = 200
@@ -51,10 +51,7 @@ def _zeek_flows(capture: Path, zeek: str) -> pl.DataFrame:
             env={**os.environ, "ZEEK_PLUGIN_PATH": str(PLUGIN)},
             check=True,
         )
-        # Beside a flow_shape log, conn.log would be read as standing for it.
-        Path(work, "stock").mkdir()
-        conn_log = Path(work, "conn.log").rename(Path(work, "stock", "conn.log"))
-        connections = read_table([conn_log]).select("uid", *CONN_COLUMNS)
+        connections = read_table([Path(work, "conn.log")], Depth(0, 0)).select("uid", *CONN_COLUMNS)
         return read_table([Path(work, "flow_shape.log")]).join(connections, on="uid", validate="1:1")
 
 
