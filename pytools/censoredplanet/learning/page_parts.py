@@ -67,6 +67,8 @@ def _spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, breaks: np.nd
     solid = (kept > ord(" ")) & (kept != ord(">"))
     wanted = solid.copy()
     wanted[1:] |= solid[:-1]
+    firsts = offsets[offsets < len(kept)]
+    wanted[firsts] = solid[firsts]  # whatever the page before ended with
     return [kept[a:b][wanted[a:b]].tobytes() for a, b in pairwise(offsets)]
 
 
