@@ -5,7 +5,9 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 import polars as pl
+import xxhash
 
+from pytools.classifiers.card import Card
 from pytools.classifiers.model import Model
 from pytools.features.sets import Cause
 from pytools.flows.account import Account
@@ -22,6 +24,16 @@ class Scorer:
     """For the flows' identities."""
 
     @property
+    def cards(self) -> list[Card]:
+        return [model.card for model in self.models]
+
+    @property
+    def digest(self) -> str:
+        """Counts made under different digests must not be added up."""
+        parts = [model.digest for model in self.models] + sorted(set(map(str, self.local)))
+        return xxhash.xxh3_128_hexdigest(" ".join(parts).encode())
+
+    @property
     def depth(self) -> Depth:
         """What a capture must be read at."""
         return Depth(
@@ -36,7 +48,7 @@ class Scorer:
         evidence = evidence_of(flows) if self.depth.sizes else "conn"
         matrices: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]] = {}
         scores = np.full((len(self.models), len(flows)), np.nan, np.float32)
-        causes, judged = np.full(len(flows), Cause.NO_MODEL, np.uint8), np.zeros(len(flows), bool)
+        causes, judged = np.full(len(flows), Cause.NO_EVIDENCE, np.uint8), np.zeros(len(flows), bool)
         for row, model in zip(scores, self.models, strict=True):
             if model.features.evidence != evidence:
                 continue

@@ -4,13 +4,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
+
+import typer
 
 from pytools.cli.options import Form
 from pytools.errors import UsageError
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from pytools.flows.account import Account
 
 _SUFFIXES = {".csv": Form.CSV, ".json": Form.JSON, ".jsonl": Form.JSON, ".parquet": Form.PARQUET}
 
@@ -24,24 +28,42 @@ def emit(result: "pl.DataFrame | Iterable[pl.DataFrame]", form: Form | None, out
     """Write a table, whole or in batches."""
     import polars as pl
 
-    from pytools.files import written_whole
     from pytools.report.tables import write_table
 
-    batches = [result] if isinstance(result, pl.DataFrame) else result
-    if output is not None:
-        with written_whole(output) as scratch, scratch.open("wb") as out:
-            write_table(batches, form or _SUFFIXES.get(output.suffix, Form.TABLE), out)
-    elif form == Form.PARQUET and sys.stdout.isatty():
+    if form == Form.PARQUET and output is None and sys.stdout.isatty():
         raise UsageError("Parquet is binary: name a file with -o")
-    else:
-        write_table(batches, form or Form.TABLE, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+    batches = [result] if isinstance(result, pl.DataFrame) else result
+    with result_file(output) as out:
+        write_table(batches, form or _SUFFIXES.get(output.suffix if output else "", Form.TABLE), out)
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def result_file(output: Path | None) -> Iterator[BinaryIO]:
+    """Standard output, or a file that appears whole or not at all."""
+    from pytools.files import written_whole
+
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with written_whole(output) as scratch, scratch.open("wb") as out:
+            yield out
+
+
+def finish(account: "Account") -> None:
+    """Say what went wrong with the input, and exit with 1 if some of it could not be used."""
+    for line in account.damage():
+        say(f"warning: {line}")
+    for line in account.errors:
+        say(f"pytools: {line}")
+    if account.errors:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def progress(shown: bool = True) -> Iterator[Callable[[str], None]]:
     """Yield a function that replaces the status line. Only a terminal shows it."""
-    if not sys.stderr.isatty():
+    if not (shown and sys.stderr.isatty()):
         yield lambda _: None
         return
     from rich.console import Console

@@ -6,12 +6,16 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli import censoredplanet, train
+from pytools.cli import censoredplanet, extract, flows, hosts, train, zeek
 from pytools.cli.console import say
 from pytools.errors import InputError, UsageError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(hosts.hosts)
+app.command()(flows.flows)
+app.command()(extract.extract)
 app.command()(train.train)
+app.add_typer(zeek.app, name="zeek")
 app.add_typer(censoredplanet.app, name="censoredplanet")
 
 

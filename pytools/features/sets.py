@@ -20,18 +20,20 @@ class Cause(IntEnum):
     """Why a flow is not judged. A flow gets the first that applies."""
 
     NONE = 0
-    NO_MODEL = 1
-    NO_HANDSHAKE = 2
-    ONE_DIRECTION = 3
-    TOO_FEW = 4
-    GAP = 5
-    SNAPPED = 6
+    NO_EVIDENCE = 1
+    NO_MODEL = 2
+    NO_HANDSHAKE = 3
+    ONE_DIRECTION = 4
+    TOO_FEW = 5
+    GAP = 6
+    SNAPPED = 7
 
     @property
     def words(self) -> str:
         return (
             "judged",
-            "of a protocol or log that no model covers",
+            "from a kind of log that no model reads",
+            "of a protocol that no model covers",
             "without both SYN and SYN-ACK",
             "with one direction missing",
             "with too few payloads",

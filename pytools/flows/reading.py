@@ -5,6 +5,7 @@ Conn logs are read last, once it is known which periods the flow_shape logs besi
 
 import functools
 import io
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,8 @@ from pytools.parallel import Workers
 
 REPEATED = "counted already"
 _TABLE_ROWS = 1 << 16
+#: A cut stream that was changed this many seconds ago may still be growing.
+_WRITING = 3600
 
 
 @dataclass
@@ -36,9 +39,10 @@ class Summary:
     evidence: Evidence | None = None
     """Set for Zeek logs only."""
     span: Span | None = None
-    cut: bool = False
-    """Its compressed stream ended early."""
+    passed_over: str = ""
+    """Why, if it holds no flows."""
     failed: bool = False
+    """It must be read again next time."""
 
 
 class Memory(Protocol):
@@ -59,11 +63,17 @@ class Reader:
     status: Callable[[str], None] = lambda _: None
     sources: bool = False
     """Whether tables get the column `source`, with each row's file."""
+    _unfinished: bool = False
 
-    def map(self, work: Work[Result], paths: Sequence[Path]) -> Iterator[Result]:
-        """The results of `work` on every flow table in the inputs. `work` runs in the workers."""
+    def map(self, work: Work[Result], paths: Sequence[Path], also: Sequence[Path] = ()) -> Iterator[Result]:
+        """The results of `work` on every flow table in the inputs, and in `also` if those are still there.
+
+        `work` runs in the workers.
+        """
         rows = self.account.rows
         inputs = {source.path: source for source in find_inputs(paths, self.account)}
+        absolute = {path.absolute() for path in inputs} if also else set()
+        inputs |= {path: Input(path, named=False) for path in also if path not in absolute}
         files: dict[Input, Summary] = {}
         known: dict[Input, Summary] = {}
         self._survey(inputs.values(), files, known)
@@ -87,7 +97,7 @@ class Reader:
         for source, summary in files.items():
             if self.memory and not (source.is_stream or summary.failed):
                 self.memory.remember(source.path, summary)
-        if self.account.rows == rows and not known:
+        if paths and self.account.rows == rows and not known and not self._unfinished:
             self._explain_nothing(paths)
 
     def _survey(
@@ -98,9 +108,10 @@ class Reader:
                 if source.is_stream:
                     files[source] = Summary()
                 elif self.memory and (summary := self.memory.recall(source.path)):
-                    known[source] = summary
-                    if summary.cut:  # and unchanged since, so nothing is still writing it
-                        self._refuse(source, EOFError())
+                    if summary.passed_over:
+                        self.account.passed_over[str(source)] = summary.passed_over
+                    else:
+                        known[source] = summary
                 else:
                     with source.opened() as stream:
                         head = next(_blocks(stream, HEAD), b"")
@@ -109,6 +120,8 @@ class Reader:
                 files[source] = Summary()
             except (InputError, NoFlows, *READ_ERRORS) as error:
                 self._refuse(source, error)
+                if self.memory and isinstance(error, NoFlows):
+                    self.memory.remember(source.path, Summary(passed_over=str(error)))
 
     def _refuse(self, source: Input, error: Exception) -> None:
         reason = "the compressed stream is cut short" if isinstance(error, EOFError) else str(error)
@@ -144,6 +157,7 @@ class Reader:
     def _contents(self, source: Input, summary: Summary) -> Iterator[Segment | pl.DataFrame]:
         warnings: list[str] = []
         try:
+            written = 0 if source.is_stream else source.path.stat().st_mtime
             with source.opened() as stream:
                 form = form_of(stream.peek(4))
                 if form == "log":
@@ -159,9 +173,12 @@ class Reader:
                     self.status(f"{self.account.rows:,} flows read; {source}")
                     yield content
         except EOFError as error:
-            summary.cut = True
             if self.memory is None or source.is_stream:
                 self._refuse(source, error)
+            elif time.time() - written < _WRITING:
+                summary.failed = self._unfinished = True
+            else:
+                warnings.append("the compressed stream is cut short; read the rows before the cut")
         except NoFlows as error:
             summary.failed = True
             self._refuse(source, error)

@@ -1,0 +1,57 @@
+"""`pytools extract`"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pytools.cli.console import finish, progress, result_file, say
+from pytools.cli.options import Local
+
+
+class Recorded(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+def extract(
+    captures: Annotated[
+        list[Path], typer.Argument(metavar="CAPTURE...", help="Captures, folders, or - for stdin.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A flow_shape log (.gz too), or a flow table if .parquet."),
+    ] = None,
+    depth: Annotated[
+        Recorded, typer.Option(help="paper: 5,000 sizes, and 30 packets unfiltered.")
+    ] = Recorded.DEFAULT,
+    local: Local = None,
+) -> None:
+    """Write the flow_shape log of a capture, without Zeek."""
+    from isal import igzip
+
+    from pytools.flows.addresses import parse_networks
+    from pytools.flows.extracting import extracted
+    from pytools.flows.logs import writing
+    from pytools.flows.reading import Reader
+    from pytools.flows.table import DEFAULT_DEPTH, PAPER_DEPTH
+    from pytools.parallel import workers
+    from pytools.report.tables import write_table
+
+    if output and any(output.resolve() == capture.resolve() for capture in captures):
+        raise typer.BadParameter("the output would replace an input")
+    suffix, networks = output.suffix if output else "", parse_networks(local or [])
+    with progress(shown=output is not None) as status, workers() as pool, result_file(output) as out:
+        reader = Reader(PAPER_DEPTH if depth == Recorded.PAPER else DEFAULT_DEPTH, pool, status=status)
+        if suffix == ".parquet":
+            write_table(extracted(captures, reader, networks, lambda table: table), "parquet", out)
+        else:
+            pack = igzip.compress if suffix == ".gz" else bytes
+            blocks = extracted(captures, reader, networks, lambda table: pack(writing.rows(table)))
+            out.write(pack(writing.header(reader.depth)) + next(blocks))
+            out.writelines(blocks)
+            out.write(pack(writing.footer()))
+    for line in reader.account.lines("wrote"):
+        say(line)
+    finish(reader.account)

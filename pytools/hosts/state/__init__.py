@@ -1,0 +1,1 @@
+"""The state file, in which evidence adds up across runs."""
