@@ -40,6 +40,7 @@ def train(
     model.save(output)
     for name, rate in model.card.measured.items():
         say(
-            f"{name} {rate.share:.4f} ({rate.positives:,} of {rate.flows:,} flows; {rate.low:.4f} to {rate.high:.4f})"
+            f"{name} {rate.share:.4f} ({rate.positives:,} of {rate.flows:,} flows; "
+            f"95% interval {rate.low:.4f} to {rate.high:.4f})"
         )
     say(f"measured by {model.card.split}; wrote the {kind} model to {output}")

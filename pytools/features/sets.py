@@ -78,8 +78,8 @@ class FeatureSet:
         for column, needed in (("max_sizes", self.depth.sizes), ("max_entropies", self.depth.entropies)):
             if (recorded := flows[column].filter(ours).min()) is not None and recorded < needed:  # type: ignore[operator]
                 raise InputError(
-                    f"the model needs {needed} {column.removeprefix('max_')} a flow, but the log has {recorded!s}: "
-                    f"in Zeek, redef FlowShape::{column} = {needed};"
+                    f"the model needs {needed} {column.removeprefix('max_')} a flow, "
+                    f"but the log has {recorded!s}: in Zeek, redef FlowShape::{column} = {needed};"
                 )
 
 

@@ -71,7 +71,7 @@ def looked_up(servers: pl.DataFrame, listed: pl.DataFrame) -> pl.Series:
 
 
 def with_labels(flows: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
-    """With each flow's `label` and `server`, null where it has none. Either end of a UDP flow may be listed."""
+    """With each flow's `label` and `server`, null where it has none. A UDP server may be either end."""
     tcp, found = (flows["proto"] == "tcp").to_numpy(), []
     for role in ("resp", "orig"):
         high, low = parse_addresses(flows[f"id.{role}_h"])[0]

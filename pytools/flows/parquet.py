@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -10,6 +11,7 @@ from pytools.errors import InputError
 from pytools.flows.inputs import NoFlows
 from pytools.flows.logs.layout import NEEDED, evidence_among
 from pytools.flows.logs.rows import Parsed, schema_of
+from pytools.flows.table import PACKET_COLUMNS, SHAPE_COLUMNS
 
 _BATCH = 1 << 15
 
@@ -31,9 +33,16 @@ def read_parquet(stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
         ]
         for batch in file.iter_batches(_BATCH):
             table, checked = pl.DataFrame(batch).with_columns(columns), Parsed()
-            checked.add(table, pl.int_range(len(table), eager=True).to_numpy(), evidence)
-            if checked.bad_lines:
+            shaped = table["sizes"].is_not_null() if evidence == "shape" else pl.Series([False])
+            if shaped.all():
+                checked.add(table, np.arange(len(table)), "shape")
+            elif set(NEEDED["conn"]) <= names:  # rows of a stock conn.log, alone or among the others
+                stock = table.filter(~shaped).drop(*SHAPE_COLUMNS, *PACKET_COLUMNS, strict=False)
+                checked.add(stock, np.arange(len(stock)), "conn")
+                if shaped.any():
+                    checked.add(table.filter(shaped), np.flatnonzero(shaped), "shape")
+            if checked.bad_lines or not checked.tables:
                 raise InputError("a row lacks its time, an address or its lists")
-            yield table
+            yield from (rows for rows, _ in checked.tables)
     except (pa.ArrowException, pl.exceptions.PolarsError) as error:
         raise InputError(f"not a readable flow table ({str(error).splitlines()[0]})") from error

@@ -13,7 +13,7 @@ def hosts_page(decided: pl.DataFrame, shown: pl.DataFrame, cards: Sequence[Card]
     page = Page("Servers that speak an obfuscated protocol")
     page.figures({verdict: f"{count:,}" for verdict, count in verdicts.servers_by_verdict(decided).items()})
     page.text(
-        "A model scores each flow, and a rule adds the scores up for each server. 'Suspected' rests on a stock "
+        "A model scores each flow, and a rule adds them up for each server. 'Suspected' rests on a stock "
         "conn.log, which is weaker evidence. A benign server whose flows all resemble the target is listed "
         "too, however many flows it has: check a verdict with pytools inspect before relying on it."
     )

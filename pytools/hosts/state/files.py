@@ -1,4 +1,4 @@
-"""The files that a state has read. This only saves work: the ledger is what keeps flows from counting twice."""
+"""The files that a state has read. This only saves work: the ledger keeps flows from counting twice."""
 
 import hashlib
 import os

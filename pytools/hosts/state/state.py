@@ -88,7 +88,8 @@ class State:
         silence = (time.time() - known.last_written) / 3600
         if inputs and known.last_written and silence > _SILENCE and not account.used:
             account.warnings.append(
-                f"{inputs[0]}: no new flow, and no log written for {silence:.0f} hours: has the sensor stopped?"
+                f"{inputs[0]}: no new flow, and no log written for {silence:.0f} hours: "
+                "has the sensor stopped?"
             )
 
     def counts(self) -> pl.DataFrame | None:

@@ -1,0 +1,89 @@
+"""The public Python interface. Each function returns a pandas frame, with the columns of its command.
+
+An input that cannot be used raises `InputError`; bad rows and cut captures give a warning.
+"""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+import polars as pl
+
+from pytools.classifiers.model import load_models
+from pytools.classifiers.scoring import Scorer
+from pytools.errors import InputError
+from pytools.flows.account import Account
+from pytools.flows.addresses import parse_networks
+from pytools.flows.reading import Reader, read_table
+from pytools.flows.servers import servers_of
+from pytools.flows.table import DEFAULT_DEPTH, PAPER_DEPTH
+from pytools.hosts import counting, verdicts
+from pytools.parallel import workers
+
+Place = str | os.PathLike[str]
+Places = Place | Iterable[Place]
+
+
+def read_flows(inputs: Places, *, paper_depth: bool = False) -> pd.DataFrame:
+    """The flow table of some logs, captures, flow tables or folders, each flow once."""
+    flows = read_table(_paths(inputs), PAPER_DEPTH if paper_depth else DEFAULT_DEPTH, account := Account())
+    _report(account)
+    return flows.filter(servers_of(flows)["identity"].is_first_distinct()).to_pandas()
+
+
+def score_flows(
+    inputs: Places | pd.DataFrame, *, models: Places = (), local: Iterable[str] = ()
+) -> pd.DataFrame:
+    """What `pytools flows` gives, for files or for a frame from `read_flows`."""
+    with _job(inputs, models, local) as job:
+        return pl.concat(counting.flow_scores(*job)).to_pandas()
+
+
+def classify_hosts(
+    inputs: Places | pd.DataFrame,
+    *,
+    models: Places = (),
+    local: Iterable[str] = (),
+    alpha: float = 1e-6,
+    rule: str = "hoeffding",
+) -> pd.DataFrame:
+    """What `pytools hosts --all` gives, for files or for a frame from `read_flows`."""
+    with _job(inputs, models, local) as (paths, scorer, reader):
+        counts = counting.count_hosts(paths, scorer, reader)
+    return verdicts.listed(verdicts.decide(counts, scorer.cards, rule, alpha)).to_pandas()
+
+
+def read_measurements(folder: Place) -> pd.DataFrame:
+    """The measurements in a folder that `pytools censoredplanet ingest` has written."""
+    from pytools.censoredplanet.store import read_measurements
+
+    return read_measurements(Path(folder)).to_pandas()
+
+
+@contextmanager
+def _job(
+    inputs: Places | pd.DataFrame, models: Places, local: Iterable[str]
+) -> Iterator[tuple[list[Path], Scorer, Reader]]:
+    scorer = Scorer(load_models(_paths(models)), parse_networks([local] if isinstance(local, str) else local))
+    with workers() as pool, TemporaryDirectory() as scratch:
+        if isinstance(inputs, pd.DataFrame):
+            inputs.to_parquet(table := Path(scratch, "frame"), compression=None, index=False)
+            inputs = table
+        reader = Reader(scorer.depth, pool)
+        yield _paths(inputs), scorer, reader
+    _report(reader.account)
+
+
+def _paths(places: Places) -> list[Path]:
+    return [Path(places)] if isinstance(places, str | os.PathLike) else [Path(place) for place in places]
+
+
+def _report(account: Account) -> None:
+    if account.errors:
+        raise InputError("; ".join(account.errors))
+    for line in account.damage():
+        warnings.warn(line, stacklevel=3)
