@@ -76,7 +76,7 @@ class _Run:
     def judge_again(self) -> None:
         for old in list(self.folder.parts.values()):
             if old.notes.judge != self.judge.digest or old.is_torn():
-                self.folder.put(self._judged(old.facts(), old.notes.key, old.notes.country), old)
+                self.folder.put(self._judged(old.facts(), old.notes.key), old)
                 self.account.judged_again += old.notes.measurements
 
     def add(self, dumps: list[Dump]) -> None:
@@ -121,21 +121,19 @@ class _Run:
             old = self.folder.keyed(group.key)
             if old or gathering.has_results(group):
                 facts = gathering.facts(group, old.facts() if old else (), self.selection, account)
-                yield self._judged(facts, group.key, group.country), old
+                yield self._judged(facts, group.key), old
             elif not self.selection:
                 account.failures.append(f"{group.source}: side files without the results that they belong to")
 
-    def _judged(self, facts: Iterable[pl.DataFrame], key: str, country: str | None) -> Part:
-        with self._writer(key, country) as writer:
+    def _judged(self, facts: Iterable[pl.DataFrame], key: str) -> Part:
+        with self._writer(key) as writer:
             for batch in self.spread(self.judge, facts):
                 writer.write(batch)
                 self.progress(f"{writer.part.notes.measurements:,} measurements judged")
         return writer.part
 
-    def _writer(self, key: str = "", country: str | None = None) -> PartWriter:
-        return PartWriter(
-            self.folder.scratch, Notes(self.judge.digest, len(self.judge.signatures), key, country)
-        )
+    def _writer(self, key: str = "") -> PartWriter:
+        return PartWriter(self.folder.scratch, Notes(self.judge.digest, len(self.judge.signatures), key))
 
     def _store(self, staged: list[tuple[Part, Part | None]], account: Account) -> None:
         """Each new part comes with the stored part that it replaces. None moves in before all are ready."""

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import filelock
@@ -38,6 +39,17 @@ class Part:
     def is_torn(self) -> bool:
         """Whether a run was killed between replacing the two files."""
         return read_notes(self.path("probes")).token != self.notes.token
+
+    def may_overlap(self, other: "Part") -> bool:
+        """Only parts that share a day and a vantage point can share a measurement."""
+        ours, theirs = self.notes, other.notes
+        same_days = ours.first_date <= theirs.last_date and theirs.first_date <= ours.last_date
+        return same_days and not self._vantages.isdisjoint(other._vantages)
+
+    @cached_property
+    def _vantages(self) -> set[str]:
+        groups = self.row_groups("measurements", ["vantage_ip"])
+        return {address for group in groups for address in group.to_series().unique().to_list()}
 
     def row_groups(self, table: str, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
         try:

@@ -14,10 +14,10 @@ IDS_A_PASS = 2_000_000
 
 def without_repeats(part: Part, others: Iterable[Part]) -> Part:
     """`part` itself if all of it is new, and otherwise a copy beside it."""
-    repeated = _repeated(part, [other for other in others if other.notes.may_overlap(part.notes)])
+    repeated = _repeated(part, [other for other in others if other.may_overlap(part)])
     if not repeated.any():
         return part
-    notes = Notes(part.notes.judge, part.notes.signatures, part.notes.key, part.notes.country)
+    notes = Notes(part.notes.judge, part.notes.signatures, part.notes.key)
     with PartWriter(part.folder, notes) as writer:
         groups = () if repeated.all() else zip(*map(part.row_groups, TABLES), strict=True)
         for probes, measurements in groups:

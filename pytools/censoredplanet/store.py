@@ -31,16 +31,10 @@ class Notes:
     signatures: int
     #: Later rows with this key are merged with this part. Empty for parts that never change.
     key: str = ""
-    country: str | None = None
     first_date: str = "9999"
     last_date: str = ""
     measurements: int = 0
     token: str = field(default_factory=lambda: secrets.token_hex(8))
-
-    def may_overlap(self, other: "Notes") -> bool:
-        if self.country and other.country and self.country != other.country:
-            return False
-        return self.first_date <= other.last_date and other.first_date <= self.last_date
 
 
 def stored_parts(folder: Path) -> list[str]:

@@ -46,6 +46,9 @@ def judged_probe(probe, false_positives, blockpages):
         headers = [f"{name}: {value}" for name, values in page["headers"].items() for value in values]
         status, reply = page["status_line"], "\r\n".join([page["status_line"], *headers, "", page["body"]])
         cleared, hit = first_hit(false_positives, reply), first_hit(blockpages, reply)
+    specific = hit
+    if hit and hit.startswith("f_gen"):
+        specific = first_hit((one for one in blockpages if not one[0].startswith("f_gen")), reply)
     if hit and not cleared:
         outcome = f"content/blockpage:{hit}"
     elif error := probe.get("error"):
@@ -62,7 +65,7 @@ def judged_probe(probe, false_positives, blockpages):
         "status": status,
         "reply": reply,
         "page_id": number_for(reply) if reply else None,
-        "blockpage_signature": hit,
+        "blockpage_signature": specific or hit,
         "false_positive_signature": cleared,
         "is_known_blockpage": not cleared if cleared or hit else None,
         "page_signature": cleared or hit,

@@ -63,6 +63,11 @@ def test_a_scan_counts_once_in_both_of_its_formats(tmp_path):
     assert (account.added, measurements.height) == (4, 7)
 
 
+def test_a_vantage_point_placed_in_two_countries_counts_once(tmp_path):
+    rows = [row for country in ("XA", "XB") for row in flat_rows(quack(country=country))]
+    assert ingested(tmp_path / "out", written(tmp_path / "results.json", rows))[1].height == 1
+
+
 def test_filters_keep_controls_and_spare_what_is_stored(tmp_path):
     dump = written(tmp_path / "results.json", shuffled())
     ingested(tmp_path / "out", dump, selection=Selection(domains=["reset"]))
