@@ -125,9 +125,13 @@ def record(plan: Round, out: Path) -> None:
     unfinished = out / f"{plan.name}.part"
     pool = ThreadPoolExecutor(len(plan.links))
     closing = threading.Event()
+    visiting = ThreadPoolExecutor(plan.at_once)
+
+    def make(errand: Errand) -> dict[str, object]:
+        return {} if closing.is_set() else _make(errand)
 
     def work_through(queue: list[Errand]) -> list[dict[str, object]]:
-        return [_make(errand) for errand in queue if not closing.is_set()]
+        return [visiting.submit(make, errand).result() for errand in queue]
 
     with ExitStack() as cleanup:
         network = Network(plan.number, plan.links, folder, cleanup)

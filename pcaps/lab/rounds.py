@@ -40,6 +40,8 @@ class Round:
     links: tuple[Link, ...] = LINKS
     sizes: tuple[int, ...] = TRANSFER_BYTES
     tor_clients: tuple[str, ...] = TOR_CLIENTS
+    at_once: int = len(LINKS)
+    """Visits at a time. Costly clients starve each other on a small machine."""
 
 
 def _groups(servers: int, *programs: Program) -> tuple[Group, ...]:
@@ -54,16 +56,19 @@ PRIVATE = (
 )
 
 CORPUS = (
-    *(Round(f"bridges-{n}", n, BRIDGES) for n in range(1, 7)),
+    *(Round(f"bridges-{n}", n, BRIDGES, at_once=8) for n in range(1, 7)),
     *(Round(f"exchanges-{n}", 10 + n, PRIVATE) for n in range(1, 4)),
     Round("mixtures", 15, (Group(MIXED, 180, 16), Group(MIXED_TLS, 60, 16))),
     Round("streams", 20, (*_groups(8, *FILTERED, SPIPED), *_groups(4, IPERF))),
     Round("web", 21, _groups(8, *WEB)),
     Round("services", 22, _groups(4, *REMOTE, *MAIL, *DATA)),
-    Round("browser", 23, _groups(4, *BROWSING)),
+    Round("browser", 23, _groups(4, *BROWSING), at_once=4),
     Round("bittorrent", 24, _groups(8, ARIA2_TCP, LIBTORRENT_TCP, LIBTORRENT_UTP)),
-    Round("webrtc", 25, _groups(7, *WEBRTC)),
-    *(Round(f"snowflake-{n}", 30 + n, (Group(PROXY, 32), Group(FRONT, 4, 80))) for n in range(1, 3)),
+    Round("webrtc", 25, _groups(7, *WEBRTC), at_once=6),
+    *(
+        Round(f"snowflake-{n}", 30 + n, (Group(PROXY, 32), Group(FRONT, 4, 80)), at_once=5)
+        for n in range(1, 3)
+    ),
 )
 
 # Small enough to commit: short transfers, and links that neither lose nor merge segments.
