@@ -51,7 +51,7 @@ def written_whole(path: Path) -> Iterator[Path]:
 
 
 def shipped(name: str) -> Path:
-    """`models` or `zeek-scripts`: inside the package once installed, beside it in a checkout."""
+    """`models`, `pcaps/corpus` or `zeek-scripts`: in the package once installed, beside it in a checkout."""
     package = Path(__file__).parent
     installed = package / "_data" / name
     return installed if installed.is_dir() else package.parent / name

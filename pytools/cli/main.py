@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli import censoredplanet, extract, flows, hosts, train, zeek
+from pytools.cli import audit, censoredplanet, evaluate, extract, flows, hosts, train, zeek
 from pytools.cli.console import say
 from pytools.errors import InputError, UsageError
 
@@ -15,6 +15,8 @@ app.command()(hosts.hosts)
 app.command()(flows.flows)
 app.command()(extract.extract)
 app.command()(train.train)
+app.command()(audit.audit)
+app.command()(evaluate.evaluate)
 app.add_typer(zeek.app, name="zeek")
 app.add_typer(censoredplanet.app, name="censoredplanet")
 

@@ -1,0 +1,250 @@
+"""The page that `pytools audit --report` writes. It is meant to be read without the paper."""
+
+import numpy as np
+import polars as pl
+from matplotlib.ticker import FuncFormatter, PercentFormatter
+
+from pytools.flows.account import Account, counted
+from pytools.report.histograms import BENIGN, OURS, draw_histograms, sentence, set_title
+from pytools.report.page import Page, chart_label
+from pytools.study.audit.defences import MEASURES
+from pytools.study.audit.detection import PAPER_ALPHA, Detection
+from pytools.study.audit.findings import BASE_RATES, Audit, Outcome, duration, percent, precision
+from pytools.study.audit.payloads import WINDOW
+from pytools.study.training import THRESHOLD
+
+_STRICT_FPR = 0.001
+_RULES = {"hoeffding": "waits for a set number of flows", "sequential": "decides as soon as the flows allow"}
+
+
+def audit_page(audit: Audit, flows_per_day: float, account: Account) -> Page:
+    page = Page(f"How soon would a censor find a bridge that runs {audit.target}?")
+    _summary(page, audit, flows_per_day)
+    _giveaways(page, audit)
+    _defences(page, audit, flows_per_day)
+    _waiting(page, audit)
+    _precision(page, audit)
+    _method(page, audit, account)
+    return page
+
+
+def _summary(page: Page, audit: Audit, flows_per_day: float) -> None:
+    if warning := audit.setup_warning():
+        page.text(sentence(warning), warning=True)
+    plain = audit.outcomes[0]
+    (tpr, fpr), flows = plain.rates, plain.flows_to_detect
+    figures = {"no bridge is found": "Not found"}
+    if flows:
+        figures = {
+            "until a bridge is found": counted(flows, "flow"),
+            f"at {flows_per_day:,g} flows a day": duration(flows / flows_per_day),
+        }
+    page.figures(
+        figures
+        | {
+            f"of {audit.target} flows flagged (TPR)": percent(tpr.share),
+            "of benign flows flagged (FPR)": percent(fpr.share),
+        }
+    )
+    page.text(
+        f"{audit.verdict(flows_per_day)}. The censor here watches connections (flows), flags those that look "
+        f"like {audit.target}, and calls a server a bridge once enough of its flows are flagged. "
+        f"It may accuse at most {percent(audit.false_servers)} of benign servers."
+    )
+    for caution in audit.cautions():
+        page.text(sentence(caution), warning=True)
+
+
+def _giveaways(page: Page, audit: Audit) -> None:
+    page.heading("What gives it away")
+    if not audit.giveaways:
+        page.text(
+            "No single feature stands out: the classifier relies on several at once."
+            if audit.outcomes[0].told_apart
+            else f"Nothing that was measured tells {audit.target} from the benign flows."
+        )
+        return
+    rows = [
+        (f"{number}. {sentence(one.claim)}", *map(percent, (*one.shares, one.together[1])))
+        for number, one in enumerate(audit.giveaways, 1)
+    ]
+    names = [
+        "Giveaway, strongest first",
+        f"Flows of {audit.target}",
+        "Benign flows",
+        "Benign flows with all so far",
+    ]
+    page.table(pl.DataFrame(rows, names, orient="row"))
+    page.text(
+        "A payload is the data in one packet. A burst is all that one side sends before the other answers. "
+        f"Early payloads are a flow's first {WINDOW}; randomness is measured on the first few."
+    )
+    for (title, ours, benign, _), one in zip(rows, audit.giveaways, strict=True):
+        caption = f"The shaded range holds {ours} of {audit.target} flows and {benign} of benign flows."
+        with page.chart(caption, height=2.3) as axes:
+            draw_histograms(
+                axes, {audit.target: one.ours, "benign": one.benign}, one.meaning, (one.low, one.high)
+            )
+            set_title(axes, title)
+
+
+def _defences(page: Page, audit: Audit, flows_per_day: float) -> None:
+    page.heading("What would help")
+    if len(audit.outcomes) == 1:
+        page.text(f"No defence was tried. Add --defence all to try each of {', '.join(MEASURES)}.")
+        return
+    page.text(
+        "Each defence is simulated on the recorded flows and meets two censors. One has not noticed, and keeps "
+        "its classifier and its thresholds. The other adapts: it learns from the defended traffic and sets "
+        "its thresholds anew. Plan for the one that adapts."
+    )
+    page.text(_advice(audit))
+    outcomes, places = audit.outcomes, np.arange(len(audit.outcomes))
+    caption = (
+        "The share of bridges that each censor finds, and after how many flows. Shorter bars are better."
+    )
+    with page.chart(caption, height=0.9 + 0.45 * len(outcomes)) as axes:
+        for shift, name, colour, detections in (
+            (-0.19, "censor adapts", OURS, [o.detection for o in outcomes]),
+            (0.19, "censor has not noticed", BENIGN, [o.unaware for o in outcomes]),
+        ):
+            bars = axes.barh(
+                places + shift, [d.found if d else 0 for d in detections], 0.36, color=colour, label=name
+            )
+            axes.bar_label(
+                bars, [counted(d.median, "flow") if d else "none found" for d in detections], padding=3
+            )
+        axes.set_yticks(places, [chart_label(o.defence.name) for o in outcomes])
+        axes.set(xlim=(0, 1.15), xticks=np.linspace(0, 1, 5), xlabel="Bridges found")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.invert_yaxis()
+        axes.figure.legend(loc="outside upper center", ncols=2)
+    columns = {
+        "Defence": [o.defence.name for o in outcomes],
+        "Found after": [_after(o.detection, flows_per_day) for o in outcomes],
+        "Flows flagged, adapted": [percent(o.rates[0].share) for o in outcomes],
+        "Benign flows flagged": [percent(o.rates[1].share) for o in outcomes],
+        "Flows flagged, unnoticed": [percent(o.unaware_tpr.share) for o in outcomes],
+        "Cost": [_cost(o) for o in outcomes],
+        "What it does": [sentence(o.defence.words) if o.defence.values else "" for o in outcomes],
+    }
+    page.table(pl.DataFrame(columns))
+
+
+def _advice(audit: Audit) -> str:
+    plain, *defended = audit.outcomes
+    if not plain.detection:
+        exposing = [o.defence.name for o in defended if o.detection]
+        return (
+            f"These make bridges easier to find: {', '.join(exposing)}."
+            if exposing
+            else "None is needed here."
+        )
+    before, effects = plain.detection, []
+    for outcome in defended:
+        name, after = outcome.defence.name, outcome.detection
+        if not after:
+            effects.append(f"with {name}, no bridge is found")
+        elif after.found < 0.75 * before.found:
+            effects.append(f"{name} hides {percent(1 - after.found)} of bridges")
+        elif after.median >= max(2 * before.median, before.median + 5):
+            effects.append(f"{name} delays discovery to {counted(after.median, 'flow')}")
+    if not effects:
+        return "Against a censor that adapts, none of these hides most bridges or buys more than a few flows."
+    return f"Against a censor that adapts: {'; '.join(effects)}." + " The rest buy little." * (
+        len(effects) < len(defended)
+    )
+
+
+def _after(detection: Detection | None, flows_per_day: float) -> str:
+    if not detection:
+        return "not found"
+    return f"{counted(detection.median, 'flow')}, {duration(detection.median / flows_per_day)}"
+
+
+def _cost(outcome: Outcome) -> str:
+    parts = [
+        f"+{percent(share)} {unit}"
+        for share, unit in ((outcome.overhead, "bytes"), (outcome.extra_packets, "packets"))
+        if share
+    ]
+    if np.isfinite(lifetime := outcome.defence.deployment.lifetime):
+        parts.append(f"{1000 / lifetime:,.3g} addresses for 1,000 flows")
+    return ", ".join(parts)
+
+
+def _waiting(page: Page, audit: Audit) -> None:
+    plain = audit.outcomes[0]
+    if not plain.detection:
+        return
+    page.heading("How long a bridge lasts")
+    strategy = plain.detection.strategy
+    page.text(
+        f"The strongest censor reads {plain.view}, {_RULES[strategy.rule]} (the {strategy.rule} rule), and "
+        f"finds {percent(plain.detection.found)} of bridges while accusing {percent(strategy.false_servers)} of "
+        "benign servers. A censor that must accuse fewer has to wait longer."
+        + (
+            f" The rule of Wails et al. (NDSS 2024), which bounds the error from chance at {PAPER_ALPHA:.6f}, "
+            f"waits for {counted(plain.paper_flows, 'flow')}; a bridge cannot count on such patience."
+            if plain.paper_flows
+            else ""
+        )
+    )
+    shown = [(o.defence.name, np.sort(o.detection.flows)) for o in audit.outcomes if o.detection]
+    last = max(30, *(2 * np.quantile(flows[np.isfinite(flows)], 0.95) for _, flows in shown))
+    counts = np.unique(np.geomspace(1, last, 300).round())
+    with page.chart(
+        f"The share of bridges found, by the {audit.target} flows that each has carried.", 2.8
+    ) as axes:
+        for name, flows in shown:
+            found = flows.searchsorted(counts, "right") / len(flows)
+            axes.step(
+                counts, found, where="post", label=chart_label(name), linewidth=3 if name == "none" else 1.3
+            )
+        axes.set(xscale="log", xlim=(1, counts[-1]), ylim=(0, 1.03), xlabel="Flows", ylabel="Bridges found")
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(title="Defence", loc="upper left", bbox_to_anchor=(1, 1), alignment="left")
+
+
+def _precision(page: Page, audit: Audit) -> None:
+    page.heading("Could the censor block single flows instead?")
+    page.text(
+        f"On a real network {audit.target} is rare, so even a low FPR can bury it in false alarms. The table "
+        "gives the share of flagged flows that really are the transport (the precision), by how rare it is. "
+        "Where that is low, blocking flows does much harm to others, which is why a censor judges servers."
+    )
+    scored, rows = audit.outcomes[0].scored, []
+    for name, threshold in (
+        ("balanced", THRESHOLD),
+        ("strict", max(THRESHOLD, scored.threshold_for(_STRICT_FPR))),
+    ):
+        tpr, fpr = scored.rates(threshold)
+        rates = (f"{percent(r.share)} ({percent(r.low)} to {percent(r.high)})" for r in (tpr, fpr))
+        prefix, false = ("", fpr.share) if fpr.positives else ("at least ", fpr.high)
+        rows.append((name, *rates, *(prefix + percent(precision(tpr.share, false, n)) for n in BASE_RATES)))
+    names = [
+        "Threshold",
+        "TPR (95% interval)",
+        "FPR (95% interval)",
+        *(f"1 flow in {n:,}" for n in BASE_RATES),
+    ]
+    page.table(pl.DataFrame(rows, names, orient="row"))
+
+
+def _method(page: Page, audit: Audit, account: Account) -> None:
+    page.heading("What this rests on")
+    page.table(audit.sources().rename(str.capitalize))
+    page.text(
+        f"The censor's classifiers are gradient-boosted trees, trained afresh. The flows were split {audit.split}, "
+        "and each was scored by a classifier that had not seen its part. To count flows until a bridge is found, "
+        "every server is replayed at the rate at which its own flows were flagged. The count is the median "
+        "bridge's; where fewer than half are found, it is the median of those that are."
+    )
+    page.text(" ".join(map(sentence, account.damage() + account.lines("used"))))
+    page.text(
+        f"A real censor can do more. This one sees the sizes of a flow's first {WINDOW} payloads and the "
+        "randomness of the first few. It does not use timing, ports, byte patterns, later packets or active "
+        "probes, so “not found” is no proof of safety. Costs are shares of those same payloads.",
+        warning=True,
+    )

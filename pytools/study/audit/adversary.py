@@ -1,0 +1,73 @@
+"""Fresh classifiers for the audited flows. Each flow is scored by one that never saw its fold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from pytools.classifiers.kinds import Classifier
+from pytools.features.sets import FeatureSet
+from pytools.parallel import Workers
+from pytools.study.audit import packet_features
+from pytools.study.audit.capture_setup import levelled
+from pytools.study.audit.payloads import Payloads
+from pytools.study.labelled import Judged
+from pytools.study.training import Trainer
+
+#: What each adversary reads. The first has the features of the shipped models, and the second has more.
+VIEWS = ("the default features", "the default features and single packets")
+
+
+@dataclass(frozen=True)
+class Observer:
+    """What the adversary can see of flows."""
+
+    default: FeatureSet
+    level: bool
+    """Whether the capture set-up must be hidden from it."""
+
+    @property
+    def meanings(self) -> dict[str, str]:
+        return {**self.default.meanings, **packet_features.MEANINGS}
+
+    def matrix(self, payloads: Payloads, rng: np.random.Generator) -> np.ndarray:
+        flows = (levelled(payloads, rng) if self.level else payloads).table(rng)
+        return np.hstack([self.default.extract(flows), packet_features.extract(flows)])
+
+    def view(self, name: str, matrix: np.ndarray) -> np.ndarray:
+        return matrix[:, : len(self.default.meanings)] if name == VIEWS[0] else matrix
+
+
+@dataclass(frozen=True)
+class Adversary:
+    view: Callable[[np.ndarray], np.ndarray]
+    classifiers: dict[int, Classifier]
+    """By the fold that each one has not seen."""
+
+    @classmethod
+    def trained(
+        cls,
+        view: Callable[[np.ndarray], np.ndarray],
+        known: Judged,
+        folds: np.ndarray,
+        seed: int,
+        workers: Workers,
+    ) -> "Adversary":
+        seen, distinct = Judged(known.flows, view(known.matrix)), np.unique(folds).tolist()
+        classifiers = workers.map(lambda fold: Trainer(seed=seed).fit(seen[folds != fold]), distinct)
+        return cls(view, dict(zip(distinct, classifiers, strict=True)))
+
+    def scores(self, matrix: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        scores = np.empty(len(matrix))
+        for fold, classifier in self.classifiers.items():
+            scores[folds == fold] = classifier.predict(self.view(matrix[folds == fold]))
+        return scores
+
+
+def numbered_hosts(flows: pl.DataFrame, bridges: np.ndarray | None = None) -> pl.DataFrame:
+    """With `host`. The target's flows come first, and `bridges` replaces their servers by simulated ones."""
+    host = flows.select(pl.struct("positive", "server").rank("dense")).to_series().to_numpy().astype(np.int64)
+    if bridges is not None:
+        host[: len(bridges)] = host.max() + 1 + bridges
+    return flows.with_columns(host=np.unique(host, return_inverse=True)[1])

@@ -1,0 +1,205 @@
+"""From held-out flow scores to the number of flows after which a bridge is found.
+
+Every server, bridge or benign, is replayed: flows keep coming, and each is flagged with the chance that the
+server's own flows were. The adversary picks the flow threshold, the host rule, its strictness and how long to
+watch a server, as best suits it within its allowance of false servers.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from pytools.classifiers.card import Rate
+from pytools.hosts.rules import POSITIVE, Hoeffding, Rule
+from pytools.hosts.sequential import Sequential
+from pytools.study.rates import rate_of
+from pytools.study.training import THRESHOLD
+
+#: The counts of a server's flows at which the adversary looks.
+_LOOKS = np.unique(np.concatenate([np.arange(1, 65), np.geomspace(64, 10_000, 50).round()])).astype(int)
+_REPLAYS = 2000
+_FLOW_FPRS = (0, 0.001, 0.003, 0.01, 0.05)
+_ALPHAS = (0.9, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-15, 1e-30, 1e-100)
+PAPER_ALPHA = 1e-6
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """What a defence changes about bridges rather than about flows."""
+
+    lifetime: float = math.inf
+    """The transport's flows that one address carries."""
+    cover: float = 0
+    """Benign flows to a bridge for each of the transport's."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    flows: pl.DataFrame
+    """With `positive`, `origin`, `server`, and `host`: a number for each server, real or simulated."""
+    scores: np.ndarray
+
+    def rates(self, threshold: float) -> tuple[Rate, Rate]:
+        return self.rate(threshold, pl.col("positive")), self.rate(threshold, ~pl.col("positive"))
+
+    def rate(self, threshold: float, chosen: pl.Expr) -> Rate:
+        part = self.flows.select("server", hit=self.scores >= threshold, chosen=chosen).filter("chosen")
+        return rate_of(part["hit"].to_numpy(), part["server"])
+
+    def threshold_for(self, fpr: float) -> float:
+        benign = self.scores[~self.flows["positive"].to_numpy()]
+        return float(np.nextafter(np.quantile(benign, 1 - fpr, method="higher"), 2))
+
+    def tells_apart(self, threshold: float) -> bool:
+        """Whether TPR is above FPR beyond chance, among all benign flows and among the input's own.
+
+        Without the second test, all that sets the user's captures apart from the others would count.
+        """
+        tpr, fpr = self.rates(threshold)
+        own = ~pl.col("positive") & ~pl.col("background")
+        return tpr.low > fpr.high and (
+            self.flows.filter(own).is_empty() or tpr.low > self.rate(threshold, own).high
+        )
+
+    def host_rates(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """The share of flagged flows at each bridge, and at each benign server."""
+        host = self.flows["host"].to_numpy()
+        flows = np.bincount(host)
+        shares = np.bincount(host, self.scores >= threshold) / flows
+        bridge = np.bincount(host, self.flows["positive"].to_numpy()) > 0
+        return shares[bridge], shares[~bridge]
+
+
+@dataclass(frozen=True)
+class Strategy:
+    threshold: float
+    rule: str
+    needed: np.ndarray
+    """At each look, the flagged flows that give a server away. Its length is how long a server is watched."""
+    false_servers: float
+
+
+@dataclass(frozen=True)
+class Detection:
+    strategy: Strategy
+    flows: np.ndarray
+    """For each replay of a bridge, the transport's own flows until it is found; infinite if it never is."""
+
+    @property
+    def found(self) -> float:
+        return float(np.isfinite(self.flows).mean())
+
+    @property
+    def median(self) -> int:
+        """Over all bridges; or over those that are found, if they are fewer than half."""
+        among = self.flows if self.found >= 0.5 else self.flows[np.isfinite(self.flows)]
+        return int(np.quantile(among, 0.5, method="lower"))
+
+    @property
+    def strength(self) -> tuple[float, int, float]:
+        return min(self.found, 0.5), -self.median, self.found
+
+
+def best_detection(scored: Scored, deployment: Deployment, allowance: float, seed: int) -> Detection | None:
+    """None if no strategy finds more bridges than chance would."""
+    found: list[Detection] = []
+    for threshold in sorted({THRESHOLD, *map(scored.threshold_for, _FLOW_FPRS)}):
+        if scored.tells_apart(threshold):
+            bridges = _bridge_replays(scored, threshold, deployment, seed)
+            strategies = _strategies(scored, threshold, deployment, allowance, seed)
+            found += (_detection(strategy, bridges, deployment) for strategy in strategies)
+    return max((d for d in found if _beyond_chance(d, allowance)), key=lambda d: d.strength, default=None)
+
+
+def detection_by(
+    strategy: Strategy, scored: Scored, deployment: Deployment, allowance: float, seed: int
+) -> Detection | None:
+    """What an adversary achieves who keeps a strategy that was fitted before the defence."""
+    detection = _detection(
+        strategy, _bridge_replays(scored, strategy.threshold, deployment, seed), deployment
+    )
+    return detection if _beyond_chance(detection, allowance) else None
+
+
+def paper_flows(tpr: float, fpr: float, deployment: Deployment) -> int | None:
+    """The transport's flows that Algorithm 1 waits for at the paper's alpha, if an address lasts so long."""
+    enough = Hoeffding(_diluted(tpr, fpr, deployment), fpr, PAPER_ALPHA).enough
+    own = math.ceil(enough / (1 + deployment.cover))
+    return own if 0 < own <= deployment.lifetime else None
+
+
+def _beyond_chance(detection: Detection, allowance: float) -> bool:
+    return detection.found > 2 * max(allowance, detection.strategy.false_servers)
+
+
+def _diluted(ours: float, benign: float, deployment: Deployment) -> float:
+    return (ours + deployment.cover * benign) / (1 + deployment.cover)
+
+
+def _looks(deployment: Deployment) -> np.ndarray:
+    """Under cover the adversary watches for longer, to see as many of the transport's flows."""
+    further = np.geomspace(_LOOKS[-1], _LOOKS[-1] * (1 + deployment.cover), 20).round().astype(int)
+    return np.union1d(_LOOKS, further)
+
+
+def _replays(rates: np.ndarray, looks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The flagged flows so far, for each rate and look."""
+    return rng.binomial(np.diff(looks, prepend=0), rates[:, None]).cumsum(1, dtype=np.int32)
+
+
+def _repeated(rates: np.ndarray) -> np.ndarray:
+    return np.repeat(rates, -(-_REPLAYS // max(len(rates), 1)))
+
+
+def _bridge_replays(scored: Scored, threshold: float, deployment: Deployment, seed: int) -> np.ndarray:
+    rng, (bridges, benign) = np.random.default_rng(seed), scored.host_rates(threshold)
+    bridges = _repeated(bridges)
+    rates = (bridges + deployment.cover * rng.choice(benign, len(bridges))) / (1 + deployment.cover)
+    return _replays(rates, _looks(deployment), rng)
+
+
+def _strategies(
+    scored: Scored, threshold: float, deployment: Deployment, allowance: float, seed: int
+) -> Iterator[Strategy]:
+    looks, (bridges, benign) = _looks(deployment), scored.host_rates(threshold)
+    counts = _replays(_repeated(benign[benign > 0]), looks, np.random.default_rng(seed))
+    fpr = max(benign.mean(), 1e-6)
+    # Where only some bridges show, a rule that is tuned to those beats one that is tuned to the mean.
+    tprs = {_diluted(min(tpr, 0.999), fpr, deployment) for tpr in (bridges.mean(), np.quantile(bridges, 0.9))}
+    for tpr in sorted(tprs):
+        for alpha in _ALPHAS:
+            rules: dict[str, Rule] = {
+                "sequential": Sequential(tpr, fpr, None, alpha),
+                "hoeffding": Hoeffding(tpr, fpr, alpha),
+            }
+            for name, rule in rules.items():
+                needed = _boundary(rule, looks)
+                first = np.bincount(_first_look(counts, needed), minlength=len(looks) + 1)[:-1]
+                false = first.cumsum() / max(len(counts), 1) * np.mean(benign > 0)
+                if watched := int((false <= allowance).sum()):
+                    yield Strategy(threshold, name, needed[:watched], float(false[watched - 1]))
+
+
+def _boundary(rule: Rule, looks: np.ndarray) -> np.ndarray:
+    """By bisection, the fewest positives that give a positive verdict; one more than the flows if none do."""
+    low, high = np.ones_like(looks), looks + 1
+    while (low < high).any():
+        middle = (low + high) // 2
+        enough = (middle > looks) | (rule.decide(looks, np.minimum(middle, looks)) == POSITIVE)
+        low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
+    return high
+
+
+def _first_look(counts: np.ndarray, needed: np.ndarray) -> np.ndarray:
+    """`len(needed)` for a server that is never given away."""
+    crossed = counts[:, : len(needed)] >= needed.astype(np.int32)
+    return np.where(crossed.any(1), crossed.argmax(1), len(needed))
+
+
+def _detection(strategy: Strategy, bridges: np.ndarray, deployment: Deployment) -> Detection:
+    own = np.ceil(_looks(deployment)[: len(strategy.needed)] / (1 + deployment.cover))
+    flows = np.append(own, np.inf)[_first_look(bridges, strategy.needed)]
+    return Detection(strategy, np.where(flows <= deployment.lifetime, flows, np.inf))

@@ -1,0 +1,102 @@
+"""The single features that tell a transport from benign traffic, each as one range of values."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from pytools.study.audit.detection import Scored
+
+_MOST = 5
+_STEPS = 200
+#: TPR - FPR below this makes no giveaway.
+_WEAKEST = 0.25
+#: Two ranges that hold so nearly the same benign flows say the same thing.
+_SAME = 0.6
+_RANDOM = {"standard deviations": 5, "bits a byte": 0.25}
+
+
+@dataclass(frozen=True)
+class Giveaway:
+    feature: str
+    meaning: str
+    low: float
+    high: float
+    ours: np.ndarray
+    benign: np.ndarray
+    """The feature's values in each class."""
+    together: tuple[float, float]
+    """The share of each class that shows this giveaway and all before it."""
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        ours, benign = (_within(values, self.low, self.high).mean() for values in (self.ours, self.benign))
+        return float(ours), float(benign)
+
+    @property
+    def claim(self) -> str:
+        """What is true of a flow in the range, in plain words."""
+        subject, _, unit = self.meaning.partition(", in ")
+        if subject.startswith("whether "):
+            return subject.removeprefix("whether ") + ("" if self.low else ": no")
+        if random := re.fullmatch("how far (.+) is from random", subject):
+            if self.low <= 0 <= self.high <= _RANDOM.get(unit, 0):
+                return f"{random[1]} is as random as its length allows"
+            return f"{random[1]} is {self._range()} {unit} short of random"
+        if subject.startswith("how "):
+            return f"{self.meaning}: {self._range()}"
+        return f"{subject} is {self._range()} {unit}".strip()
+
+    def _range(self) -> str:
+        low, high = (
+            f"{v:,.0f}" if abs(v) >= 100 or v == int(v) else f"{v:.2g}" for v in (self.low, self.high)
+        )
+        return f"exactly {low}" if low == high else f"{low} to {high}"
+
+
+def find_giveaways(flows: pl.DataFrame, matrix: np.ndarray, meanings: Mapping[str, str]) -> list[Giveaway]:
+    """The strongest first, by TPR - FPR. A range that repeats a stronger one is passed over."""
+    positive = flows["positive"].to_numpy()
+    ranges = [_best_range(values[positive], values[~positive]) for values in matrix.T]
+    found: list[Giveaway] = []
+    earlier: list[np.ndarray] = []
+    for column in sorted(range(len(ranges)), key=lambda column: -round(ranges[column][0], 2)):
+        (strength, low, high), values = ranges[column], matrix[:, column]
+        if strength < _WEAKEST or len(found) == _MOST:
+            break
+        inside = _within(values, low, high)
+        if any(_repeats(inside, other, positive) for other in earlier):
+            continue
+        if Scored(flows, inside.astype(float)).tells_apart(1):
+            earlier.append(inside)
+            everywhere = np.all(earlier, axis=0)
+            together = float(everywhere[positive].mean()), float(everywhere[~positive].mean())
+            name, meaning = list(meanings.items())[column]
+            found.append(Giveaway(name, meaning, low, high, values[positive], values[~positive], together))
+    return found
+
+
+def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return (low <= values) & (values <= high)
+
+
+def _repeats(one: np.ndarray, other: np.ndarray, positive: np.ndarray) -> bool:
+    among = ~positive if (one | other)[~positive].any() else positive
+    return bool((one & other)[among].sum() >= _SAME * (one | other)[among].sum())
+
+
+def _best_range(ours: np.ndarray, benign: np.ndarray) -> tuple[float, float, float]:
+    """TPR - FPR, and the two ends. A missing value lies outside every range."""
+    if np.isnan(ours).all():
+        return 0, 0, 0
+    ends = np.unique(np.nanquantile(ours, np.linspace(0, 1, _STEPS + 1), method="nearest"))
+    ours, benign = np.sort(ours), np.sort(benign)
+    below, up_to = (
+        ours.searchsorted(ends, side) / len(ours) - benign.searchsorted(ends, side) / len(benign)
+        for side in ("left", "right")
+    )
+    gains = np.triu(up_to - below[:, None])
+    low, high = np.unravel_index(gains.argmax(), gains.shape)
+    return float(gains[low, high]), float(ends[low]), float(ends[high])

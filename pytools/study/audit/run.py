@@ -1,0 +1,164 @@
+"""One audit: the adversaries against the transport as it is, then against each defence."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from pytools.parallel import Workers
+from pytools.study.audit import defences
+from pytools.study.audit.adversary import VIEWS, Adversary, Observer, numbered_hosts
+from pytools.study.audit.capture_setup import differences
+from pytools.study.audit.defences import Defence, Family
+from pytools.study.audit.detection import Scored, best_detection, detection_by
+from pytools.study.audit.evasion import evading
+from pytools.study.audit.findings import Audit, Outcome
+from pytools.study.audit.giveaways import find_giveaways
+from pytools.study.audit.payloads import Payloads
+from pytools.study.audit.traffic import default_features
+from pytools.study.labelled import Judged
+from pytools.study.splits import folds_of
+from pytools.study.training import THRESHOLD
+
+Steps = tuple[tuple[str, float], ...]
+#: An adversary can run as many bridges as it likes, so a defence's choices for one bridge are drawn often.
+_FLOWS_OF_A_SIMULATED_BRIDGE = 12
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """The target's flows after some defences."""
+
+    sent: Payloads
+    known: Payloads
+    """The flows as the adversary can make them, to learn from."""
+    simulated_bridges: bool = False
+    adversaries: dict[str, Adversary] = field(default_factory=dict)
+
+
+class Auditor:
+    def __init__(
+        self,
+        flows: pl.DataFrame,
+        target: str,
+        false_servers: float = 0.01,
+        seed: int = 0,
+        workers: Workers | None = None,
+        status: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """`flows` are as `gather` gives them."""
+        flows = flows.sort("positive", descending=True, maintain_order=True)
+        self.target, self.false_servers, self.seed = target, false_servers, seed
+        self.workers, self.status = workers or Workers(), status
+        self.folds, self.split = folds_of(flows, seed)
+        recorded, positive, rng = Payloads.recorded(flows), flows["positive"].to_numpy(), self._rng(())
+        self.setup = differences(flows, recorded, target)
+        self.observer = Observer(default_features(flows["proto"][0]), level=bool(self.setup))
+        self.flows = flows.select("positive", "background", "origin", "server", "group")
+        wire = recorded.on_the_wire(rng)
+        ours, self.benign = wire.of_flows(positive), wire.of_flows(~positive)
+        self.benign_matrix = self.observer.matrix(self.benign, rng)
+        self.stages: dict[Steps, _Stage] = {(): _Stage(ours, ours)}
+        batch = pl.int_range(pl.len()).over("server") // _FLOWS_OF_A_SIMULATED_BRIDGE
+        bridges = self.flows.filter("positive").select(pl.struct("server", batch=batch).rank("dense") - 1)
+        self.bridges = bridges.to_series().to_numpy().astype(np.int64)
+
+    def audit(self, tried: Sequence[Defence]) -> Audit:
+        """The first defence must be none."""
+        plain = self._outcome(tried[0], None)
+        outcomes = [plain, *(self._outcome(defence, plain) for defence in tried[1:])]
+        matrix = self._matrix(self.stages[()].sent)
+        giveaways = find_giveaways(self.flows, matrix, self.observer.meanings) if plain.told_apart else []
+        return Audit(self.target, self.flows, self.split, self.setup, self.false_servers, outcomes, giveaways)
+
+    def defended(self, defence: Defence) -> Payloads:
+        """The target's flows as they are sent under a defence."""
+        return self._stage(defence.reshaping).sent
+
+    def _outcome(self, defence: Defence, plain: Outcome | None) -> Outcome:
+        self.status(f"defence {defence.name}")
+        steps, deployment = defence.reshaping, defence.deployment
+        stage, before = self._stage(steps), self.stages[()].sent
+        flows = numbered_hosts(self.flows, self.bridges if stage.simulated_bridges else None)
+        matrix = self._matrix(stage.sent)
+        old, new = (
+            {
+                view: Scored(flows, one.scores(matrix, self.folds))
+                for view, one in self._adversaries(s).items()
+            }
+            for s in ((), steps)
+        )
+        candidates = [*new.items(), *(old.items() if steps else ())]
+        detections = self.workers.map(
+            lambda pair: best_detection(pair[1], deployment, self.false_servers, self.seed), candidates
+        )
+        found = [(view, d) for (view, _), d in zip(candidates, detections, strict=True) if d]
+        view, detection = max(found, key=lambda pair: pair[1].strength, default=(VIEWS[-1], None))
+        unaware = detection
+        if plain:
+            unaware = plain.detection and detection_by(
+                plain.detection.strategy, old[plain.view], deployment, self.false_servers, self.seed
+            )
+        cover_bytes = deployment.cover * self.benign.bytes.mean() / before.bytes.mean()
+        cover_packets = deployment.cover * len(self.benign.size) / len(self.benign.mss) / len(before.size)
+        return Outcome(
+            defence,
+            scored=max((scored for _, scored in candidates), key=_youden),
+            view=view,
+            detection=detection,
+            unaware_tpr=max(old.values(), key=_youden).rates(THRESHOLD)[0],
+            unaware=unaware,
+            overhead=float(stage.sent.size.sum() / before.size.sum() - 1 + cover_bytes),
+            extra_packets=len(stage.sent.size) / len(before.size) - 1 + cover_packets * len(before.mss),
+        )
+
+    def _rng(self, steps: Steps) -> np.random.Generator:
+        """A defence's result does not depend on which others are tried."""
+        return np.random.default_rng([self.seed, *repr(steps).encode()])
+
+    def _matrix(self, ours: Payloads) -> np.ndarray:
+        return np.vstack([self.observer.matrix(ours, self._rng(())), self.benign_matrix])
+
+    def _adversaries(self, steps: Steps) -> dict[str, Adversary]:
+        stage = self._stage(steps)
+        if not stage.adversaries:
+            known = Judged(self.flows, self._matrix(stage.known))
+            for name in VIEWS:
+                view = functools.partial(self.observer.view, name)
+                stage.adversaries[name] = Adversary.trained(view, known, self.folds, self.seed, self.workers)
+        return stage.adversaries
+
+    def _stage(self, steps: Steps) -> _Stage:
+        if steps not in self.stages:
+            self.stages[steps] = self._after(steps)
+        return self.stages[steps]
+
+    def _after(self, steps: Steps) -> _Stage:
+        stage, (name, value), rng = self._stage(steps[:-1]), steps[-1], self._rng(steps)
+        if name == "polymorphic":
+            family, count = Family.drawn(int(value), rng), self.bridges.max() + 1
+            shapes = rng.permutation(max(count, int(value)))[self.bridges] % int(value)
+            known = family.applied(stage.known, rng.integers(family.known, size=len(shapes)), rng)
+            return _Stage(family.applied(stage.sent, shapes, rng), known, simulated_bridges=True)
+
+        def reshaped(flows: Payloads) -> Payloads:
+            if name == "pad":
+                return defences.pad(flows, self.benign, value, rng)
+            if name == "lower-entropy":
+                return defences.lower_entropy(flows, self.bridges, value, rng)
+            return evading(flows, functools.partial(self._highest_score, steps[:-1], rng), value, rng)
+
+        sent = reshaped(stage.sent)
+        known = sent if stage.known is stage.sent else reshaped(stage.known)
+        return _Stage(sent, known, stage.simulated_bridges or name == "lower-entropy")
+
+    def _highest_score(self, steps: Steps, rng: np.random.Generator, ours: Payloads) -> np.ndarray:
+        matrix, folds = self.observer.matrix(ours, rng), self.folds[: len(ours.mss)]
+        return np.max([one.scores(matrix, folds) for one in self._adversaries(steps).values()], axis=0)
+
+
+def _youden(scored: Scored) -> float:
+    tpr, fpr = scored.rates(THRESHOLD)
+    return tpr.share - fpr.share
