@@ -9,27 +9,34 @@ import functools
 import numpy as np
 import polars as pl
 
-from pytools.features.randomness import LONGEST, random_entropy
+from pytools.features.randomness import LONGEST, random_entropy, visible_shortfall
 from pytools.features.sets import FeatureSet, shape_causes
-from pytools.flows.kernels import kernel
+from pytools.flows.kernels import inlined, kernel, signed
 from pytools.flows.table import DEFAULT_DEPTH, flattened, numbers
 
 _BURSTS, _WHOLE_BURSTS = 8, 2
 _PAYLOADS, _ENTROPIES = DEFAULT_DEPTH.sizes, DEFAULT_DEPTH.entropies
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
-_MEANINGS = {
+_SIZE_MEANINGS = {
     **{f"burst_{n + 1}": f"the size of the {word} burst, in bytes" for n, word in enumerate(_ORDINALS)},
     "client_first": "whether the client speaks first",
     "smallest_burst": "the size of the smallest burst, in bytes",
-    "first_shortfall": "how far the first payload is from random, in bits a byte",
-    "first_deviation": "how far the first payload is from random, in standard deviations",
-    "reply_shortfall": "how far the first reply is from random, in bits a byte",
-    "reply_deviation": "how far the first reply is from random, in standard deviations",
-    "least_shortfall": "how far the most random early payload is from random, in bits a byte",
-    "most_shortfall": "how far the least random early payload is from random, in bits a byte",
-    "most_deviation": "how far the least random early payload is from random, in standard deviations",
-    "shortfall_gap": "how much the first payload and the first reply differ in randomness, in bits a byte",
+    "opening": "the size of the larger of the first two bursts, in bytes",
+    "opening_to_third": "the first two bursts together, as a multiple of the third",
+    "fourth_to_third": "the fourth burst as a multiple of the third",
+    "later_sent": "the bytes that the first speaker sends in its second to fourth bursts",
+    "later_received": "the bytes that the second speaker sends in its second to fourth bursts",
 }
+_ENTROPY_MEANINGS = {
+    "first_deviation": "how far the first payload is from random, in standard deviations",
+    "reply_deviation": "how far the first reply is from random, in standard deviations",
+    "most_deviation": "how far the least random early payload is from random, in standard deviations",
+    "shortfall": "how far the early payloads together are from random, in bits a byte",
+    "unevenness": "how much the early payloads differ in randomness, in standard deviations",
+    "reply_unevenness": "how much the first payload and the first reply differ in randomness",
+}
+_MEANINGS = _SIZE_MEANINGS | _ENTROPY_MEANINGS
+_SIZE_COLUMNS = len(_SIZE_MEANINGS)
 
 
 def _extract(flows: pl.DataFrame) -> np.ndarray:
@@ -41,9 +48,61 @@ def _extract(flows: pl.DataFrame) -> np.ndarray:
         numbers(flows["reply_entropy"].fill_null(np.nan)),
         numbers(flows["gap_at"].fill_null(_PAYLOADS)),
         numbers(flows["snapped"].fill_null(LONGEST).clip(0, LONGEST)),
-        *random_entropy(),
+        _expectations(),
     )
     return matrix
+
+
+@functools.cache
+def _expectations() -> np.ndarray:
+    return np.stack([*random_entropy(), visible_shortfall()], axis=1).astype(np.float32)
+
+
+@inlined
+def _size_features(out: np.ndarray, sizes: np.ndarray) -> int:
+    """Returns the place of the first reply."""
+    burst, total, reply = 0, 0, 0
+    for place in range(len(sizes)):
+        if place and (sizes[place] > 0) != (sizes[place - 1] > 0):
+            if burst + 1 == _BURSTS:
+                break
+            burst, total, reply = burst + 1, 0, reply or place
+        total += abs(sizes[place])
+        out[burst] = total
+    smallest = out[0]
+    for place in range(1, burst):  # the last may be cut short
+        smallest = min(smallest, out[place])
+    out[8], out[9], out[10] = sizes[0] > 0, smallest, max(out[0], out[1])
+    out[11], out[12] = (out[0] + out[1]) / out[2], out[3] / out[2]
+    out[13], out[14] = out[2] + out[4] + out[6], out[3] + out[5] + out[7]
+    return reply
+
+
+@inlined
+def _entropy_features(
+    out: np.ndarray, lengths: np.ndarray, entropies: np.ndarray, expected: np.ndarray
+) -> None:
+    """The first reply comes first, and then the early payloads in order."""
+    shown = visible = 0.0
+    for place in range(len(lengths)):
+        mean, deviation, part = (
+            expected[lengths[place], 0],
+            expected[lengths[place], 1],
+            expected[lengths[place], 2],
+        )
+        entropies[place] = mean - entropies[place]
+        if place < 2:
+            out[1 - place] = entropies[place] / deviation
+        out[2] = max(out[2], entropies[place] / deviation) if place else out[1]
+        shown, visible = shown + lengths[place] * entropies[place], visible + lengths[place] * part
+    shortfall, most = shown / visible, 0.0
+    for place in range(len(lengths)):
+        deviation, part = expected[lengths[place], 1], expected[lengths[place], 2]
+        # A biased source's entropy varies more from sample to sample than a random one's.
+        variance = deviation**2 + 2.9 * max(shortfall, 0) * part / lengths[place]
+        entropies[place] = (entropies[place] - shortfall * part) / np.sqrt(variance)
+        most = max(most, abs(entropies[place]))
+    out[3], out[4], out[5] = shortfall, most, abs(entropies[0] - entropies[1])
 
 
 @kernel
@@ -56,40 +115,20 @@ def _fill(
     reply_entropies: np.ndarray,
     gaps: np.ndarray,
     snapped: np.ndarray,
-    means: np.ndarray,
-    deviations: np.ndarray,
+    expected: np.ndarray,
 ) -> None:
+    lengths, entropies = np.zeros(1 + _ENTROPIES, np.int64), np.zeros(1 + _ENTROPIES, np.float32)
     for row in range(len(matrix)):
-        out, sizes = (
-            matrix[row],
-            all_sizes[size_offsets[row] : size_offsets[row + 1]][: min(gaps[row], _PAYLOADS)],
-        )
-        if len(sizes) == 0:
+        sizes = all_sizes[size_offsets[row] : size_offsets[row + 1]][: min(gaps[row], _PAYLOADS)]
+        count = min(entropy_offsets[row + 1] - entropy_offsets[row], len(sizes), _ENTROPIES)
+        if count == 0:
             continue
-        burst, total, reply = 0, 0, 0
-        for place in range(len(sizes)):
-            if place and (sizes[place] > 0) != (sizes[place - 1] > 0):
-                burst, total, reply = burst + 1, 0, reply or place
-                if burst == _BURSTS:
-                    break
-            total += abs(sizes[place])
-            out[burst] = total
-        out[8], out[9] = sizes[0] > 0, out[: max(burst, 1)].min()
-
-        entropies = all_entropies[entropy_offsets[row] : entropy_offsets[row + 1]]
-        least, most, most_deviation = np.inf, -np.inf, -np.inf
-        for place in range(-1, min(len(entropies), len(sizes), _ENTROPIES)):
-            length = min(abs(np.int64(sizes[place if place >= 0 else reply])), snapped[row])
-            shortfall = means[length] - (entropies[place] if place >= 0 else reply_entropies[row])
-            deviation = shortfall / deviations[length]
-            if place <= 0:
-                out[10 - 2 * place], out[11 - 2 * place] = shortfall, deviation
-            least, most, most_deviation = (
-                min(least, shortfall),
-                max(most, shortfall),
-                max(most_deviation, deviation),
-            )
-        out[14], out[15], out[16], out[17] = least, most, most_deviation, abs(out[10] - out[12])
+        reply = _size_features(matrix[row], sizes)
+        lengths[0], entropies[0] = min(abs(signed(sizes[reply])), snapped[row]), reply_entropies[row]
+        for place in range(count):
+            lengths[place + 1] = min(abs(signed(sizes[place])), snapped[row])
+            entropies[place + 1] = all_entropies[entropy_offsets[row] + place]
+        _entropy_features(matrix[row, _SIZE_COLUMNS:], lengths[: count + 1], entropies, expected)
 
 
 BURSTS = FeatureSet(

@@ -11,6 +11,7 @@ from pytools.classifiers.kinds import Classifier, Examples, kind_named
 from pytools.classifiers.model import Model
 from pytools.errors import InputError
 from pytools.flows.account import counted
+from pytools.flows.labels import BENIGN
 from pytools.hosts.sequential import fit_spread
 from pytools.study.labelled import Judged
 from pytools.study.rates import rate_of
@@ -53,7 +54,7 @@ class Trainer:
         held_out = tested.flows.with_columns(hit=scores >= THRESHOLD)
         parts = {
             "tpr": pl.col("positive"),
-            "fpr": ~pl.col("positive"),
+            "fpr": pl.col("label") == BENIGN,
             "background_fpr": pl.col("background"),
         }
         measured = {
@@ -71,7 +72,7 @@ class Trainer:
             threshold=THRESHOLD,
             tpr=measured["tpr"].low,
             fpr=max(rate.high for name, rate in measured.items() if name != "tpr"),
-            spread=spread_of(held_out),
+            spread=spread_of(held_out.filter(parts["tpr"] | parts["fpr"])),
             split=split,
             measured=measured,
             data=_described(judged.flows),

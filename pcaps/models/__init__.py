@@ -1,0 +1,1 @@
+"""Trains the shipped flow models from the corpus, and measures where they fail."""

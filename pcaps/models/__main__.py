@@ -1,0 +1,83 @@
+"""`python -m pcaps.models [--background DIR] [NAME...]`"""
+
+import argparse
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from pcaps.models import holdouts
+from pcaps.models.background import conn_background, credits
+from pytools.classifiers.kinds import kind_named
+from pytools.flows.account import Account
+from pytools.flows.reading import read_table
+from pytools.flows.servers import servers_of
+from pytools.flows.table import DEFAULT_DEPTH
+from pytools.study.labelled import judged_by, read_background
+from pytools.study.training import Trainer
+
+ROOT = Path(__file__).parents[2]
+_LAB = "the rest: pcaps/corpus, recorded in this project's lab (BSD-3-Clause)"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    target: str
+    proto: str = "tcp"
+    kind: str = "xgboost"
+    others: tuple[str, ...] = ()
+    """Transports that it learns are not its target, so that a bridge is listed under one name."""
+
+
+RECIPES = {
+    "obfs4": Recipe("obfs4", others=("obfs-star",)),
+    "obfs-star": Recipe("obfs-star", others=("obfs4",)),
+    "snowflake": Recipe("snowflake", "udp"),
+    "snowflake-broker": Recipe("snowflake-broker"),
+    "obfs4-conn": Recipe("obfs4", kind="xgboost-conn"),
+}
+
+
+def make(name: str, lab: pl.DataFrame, background: pl.DataFrame | None, sources: list[str]) -> None:
+    recipe = RECIPES[name]
+    flows = lab.filter(pl.col("label").is_in([recipe.target, "benign", *recipe.others]))
+    if background is not None:
+        once = background.filter(servers_of(background)["identity"].is_first_distinct())
+        flows = pl.concat([flows, once], how="diagonal_relaxed")
+    flows = flows.with_columns(positive=pl.col("label") == recipe.target)
+    features = kind_named(recipe.kind).features(recipe.proto, None)
+    judged = judged_by(features, flows, recipe.proto, Account())
+    model, held_out = Trainer(recipe.kind).train(judged, recipe.target)
+    servers, unseen = holdouts.by_server(held_out, model.card), holdouts.programs_left_out(judged, model.card)
+    card = msgspec.structs.replace(
+        model.card,
+        data=[*model.card.data, *sources, _LAB],
+        confusions=holdouts.confusions(servers, unseen, recipe.target),
+    )
+    replace(model, card=card).save(ROOT / "models" / name)
+
+    print(f"\n== {name}", *card.measured.items(), *card.confusions, sep="\n")
+    print(
+        servers.group_by("label").agg(pl.len().alias("servers"), pl.sum("decided", "called", "flows", "hits"))
+    )
+    if recipe.kind == "xgboost":
+        print(holdouts.settings_left_out(judged))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Remake the shipped flow models.")
+    parser.add_argument("names", nargs="*", default=list(RECIPES), help=f"of {', '.join(RECIPES)}")
+    parser.add_argument("--background", type=Path, help="a folder of benign captures")
+    arguments = parser.parse_args()
+    pl.Config(tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True)
+    lab = read_table([ROOT / "pcaps" / "corpus"]).with_columns(group="server", background=False)
+    folder = arguments.background
+    shapes = read_background([folder], DEFAULT_DEPTH, Account()) if folder else None
+    for name in arguments.names:
+        background = conn_background(folder) if folder and RECIPES[name].kind == "xgboost-conn" else shapes
+        make(name, lab, background, credits(folder) if folder else [])
+
+
+if __name__ == "__main__":
+    main()
