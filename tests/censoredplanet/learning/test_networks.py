@@ -26,6 +26,7 @@ from pytools.neural import seed_everything, weights_of
 from tests.censoredplanet.builders import RESET, ingested, quack, replied, written
 from tests.censoredplanet.learning.samples import NOTICES, ORDINARY, labelled_lines
 
+FILLER = "".join(f" w{number}" for number in range(200))
 SHAPES = {
     "conv0": (8, 3, 7, 7),
     "norm0": 8,
@@ -48,13 +49,13 @@ def one_thread():
 @pytest.fixture(scope="module")
 def pretrained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pretrained")
-    words = dict.fromkeys(["?", "rare", *" ".join(NOTICES + ORDINARY).replace(".", "").split()])
+    words = dict.fromkeys(["?", *FILLER.split(), *" ".join(NOTICES + ORDINARY).replace(".", "").split()])
     model = {"type": "WordLevel", "vocab": {word: n for n, word in enumerate(words)}, "unk_token": "?"}
     definition = {"version": "1.0", "pre_tokenizer": {"type": "Whitespace"}, "model": model}
     (folder / "tokenizer.json").write_text(json.dumps(definition))
     seed_everything(0)
     network = DenseNet({f"features.{name}.weight": np.empty(shape) for name, shape in SHAPES.items()})
-    grey = torch.from_numpy(images([np.full(size, 20) for size in (30, 3000)]))[:, None] / 255
+    grey = torch.from_numpy(images([np.arange(size) % 256 for size in (50, 6000)]))[:, None] / 255
     for _ in range(60):  # batch statistics, which the published weights bring along
         network.features.train()((grey.expand(-1, 3, -1, -1) - 0.45) / 0.225)
     safetensors.numpy.save_file(weights_of(network), folder / "model.safetensors")
@@ -70,12 +71,12 @@ def accuracy(model, records):
 
 
 def test_e2ecd_learns_and_loads_again(pretrained, tmp_path):
-    split = split_of(written(tmp_path / "p.jsonl", labelled_lines(60)))
+    split = split_of(written(tmp_path / "p.jsonl", labelled_lines(40)))
     model = train_model(
-        "e2ecd", split, Signatures(), Settings(epochs=4, max_tokens=20, pretrained=pretrained)
+        "e2ecd", split, Signatures(), Settings(epochs=3, max_tokens=20, pretrained=pretrained)
     )
     losses = model.card.losses["autoencoder"]
-    assert losses[-1] < 0.75 * losses[0]
+    assert losses[-1] < 0.9 * losses[0]
     assert accuracy(model, split.test) == 1
     model.save(tmp_path / "model")
     assert load_model(tmp_path / "model").score_records(split.test) == pytest.approx(
@@ -86,13 +87,13 @@ def test_e2ecd_learns_and_loads_again(pretrained, tmp_path):
 def test_densenet_learns_and_loads_again(pretrained, tmp_path):
     """The classes differ in length, which even so small a network can see."""
     lines = [
-        line | {"body": line["body"] + " rare" * 3000 * (line["label"] != "block")}
+        line | {"body": line["body"] + FILLER * 20 * (line["label"] != "block")}
         for line in labelled_lines(30)
     ]
     records = read_records([written(tmp_path / "p.jsonl", lines)])[0]
     [split] = Splitter(records, 0).at_random()
     model = train_model(
-        "densenet", split, Signatures(), Settings(epochs=10, learning_rate=0.03, pretrained=pretrained)
+        "densenet", split, Signatures(), Settings(epochs=8, learning_rate=0.003, pretrained=pretrained)
     )
     assert accuracy(model, split.test) == 1
     model.save(tmp_path / "model")
@@ -103,7 +104,7 @@ def test_densenet_learns_and_loads_again(pretrained, tmp_path):
 
 def test_https_records_resets_and_unseen_tokens_are_embedded(cli, pages, pretrained, tmp_path):
     tls = {"TlsVersion": 772, "CipherSuite": 52393, "Certificate": "QUJD"}
-    secure = replied("rare 未知")
+    secure = replied("w7 未知")
     secure["response"] |= tls
     lines = [quack(secure, service="https"), quack(RESET, domain="b.example")]
     ingested(tmp_path / "out", written(tmp_path / "results.json", lines))

@@ -40,7 +40,7 @@ class Censor2Seq(nn.Module):
         ahead, _ = self.forwards(self.embedding(tokens))
         back, _ = self.backwards(self.embedding(tokens[mirror]))
         latent = self.to_latent(torch.cat([ahead[rows, last], back[rows, last]], 1))
-        return latent.tanh(), ahead + back[mirror]
+        return latent, ahead + back[mirror]
 
     def loss(self, tokens: Tensor, teacher_forcing: bool) -> Tensor:
         """Cross-entropy a token of the rebuilt sequences.

@@ -32,12 +32,33 @@ _TEACHER_FORCING = 0.5
 _BATCH = 64
 
 
+class _Scaling(nn.Module):
+    """Records differ little in the latent vector, as the decoder can lean on attention instead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.centre, self.spread = nn.Buffer(torch.zeros(LATENT)), nn.Buffer(torch.ones(LATENT))
+
+    def adapt(self, embeddings: np.ndarray) -> None:
+        self.centre.copy_(torch.tensor(embeddings.mean(0)))
+        self.spread.copy_(torch.tensor(embeddings.std(0) + 1e-5))
+
+    def forward(self, embeddings: torch.Tensor) -> torch.Tensor:
+        return (embeddings - self.centre) / self.spread
+
+
 class E2ecd:
     def __init__(self, card: Card, sequences: Sequences) -> None:
         self.card, self._sequences, self._device = card, sequences, pick_device()
         self._autoencoder = Censor2Seq(sequences.values)
+        self._scaling = _Scaling()
         self._classifier = nn.Sequential(
-            nn.Linear(LATENT, 512), nn.ReLU(), nn.Linear(512, 256), nn.ReLU(), nn.Linear(256, 2)
+            self._scaling,
+            nn.Linear(LATENT, 512),
+            nn.ReLU(),
+            nn.Linear(512, 256),
+            nn.ReLU(),
+            nn.Linear(256, 2),
         )
         parts = {"autoencoder": self._autoencoder, "classifier": self._classifier}
         self._network = nn.ModuleDict(parts).to(self._device).eval()
@@ -104,6 +125,7 @@ class E2ecd:
             for start in range(0, len(records), _BATCH):
                 settings.progress(f"embedding: {start:,} of {len(records):,} records")
                 embeddings[start : start + _BATCH] = self.embed(records[start : start + _BATCH])
+            self._scaling.adapt(embeddings[chance.permutation(rows)[:_SMALLEST_EPOCH]])
 
             def loss_of(batch: np.ndarray) -> torch.Tensor:
                 wanted = torch.tensor(labels[batch], device=self._device)

@@ -14,6 +14,7 @@ from pytools.censoredplanet.learning.splits import Split
 from pytools.neural import set_weights, weights_of
 
 _ANNEALING_EPOCHS = 10
+_LEAST_GAIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def fit(
         training_loss = mean_loss(draw(), True)
         annealing.step()
         losses.append(mean_loss(validation, False) if len(validation) else training_loss)
-        if losses[-1] < best:
+        if losses[-1] < best - _LEAST_GAIN:
             best, best_epoch, best_weights = losses[-1], epoch, weights_of(network)
         if epoch - best_epoch >= schedule.patience or sum(loss < enough for loss in losses) >= 2:
             break
