@@ -15,6 +15,9 @@ from pytools.features.sets import FeatureSet
 _MODULES = {
     "xgboost": "boosted",
     "xgboost-conn": "boosted",
+    **dict.fromkeys(("tree-entropy", "tree-header", "tree-timing", "tree-entropy-header"), "trees"),
+    "hand-tuned": "hand_tuned",
+    **dict.fromkeys(("cnn-sirinam", "cnn-rimmer", "sdae"), "networks"),
 }
 KIND_NAMES = tuple(_MODULES)
 

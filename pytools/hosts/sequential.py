@@ -26,7 +26,7 @@ _DOUBTFUL_SERVER = (10, 5)
 
 
 class _RatioTest:
-    """Whether a server's rate of hits is that of its class, `own`, and not one that the other class reaches."""
+    """Whether a server's rate of hits is that of the class `own`, and not one that the other reaches."""
 
     def __init__(self, own: float, other: float, reached: float, alpha: float) -> None:
         way = own - other

@@ -1,0 +1,38 @@
+"""The networks' input: signed payload sizes from -1 to 1, padded with zeros. Empty packets take no slot."""
+
+import functools
+
+import numpy as np
+import polars as pl
+
+from pytools.features.sets import FeatureSet, shape_causes
+from pytools.flows.kernels import kernel
+from pytools.flows.table import Depth, flattened, numbers
+
+#: Ethernet's MTU. Larger payloads, which offload makes, count as this.
+_FULL_SIZE = 1500
+
+
+@functools.cache
+def size_sequence(length: int) -> FeatureSet:
+    return FeatureSet(
+        name=f"sizes-{length}",
+        evidence="shape",
+        depth=Depth(sizes=length, entropies=0),
+        meanings={f"size_{n}": f"the size and direction of payload {n}" for n in range(1, length + 1)},
+        extract=functools.partial(_extract, length),
+        causes=functools.partial(shape_causes, payloads=length, bursts=2, entropy=False),
+    )
+
+
+def _extract(length: int, flows: pl.DataFrame) -> np.ndarray:
+    matrix = np.zeros((len(flows), length), np.float32)
+    _fill(matrix, *flattened(flows["sizes"]), numbers(flows["gap_at"].fill_null(length)))
+    return matrix
+
+
+@kernel
+def _fill(matrix: np.ndarray, offsets: np.ndarray, sizes: np.ndarray, gaps: np.ndarray) -> None:
+    for row in range(len(matrix)):
+        for place in range(min(offsets[row + 1] - offsets[row], gaps[row], matrix.shape[1])):
+            matrix[row, place] = min(max(sizes[offsets[row] + place] / _FULL_SIZE, -1), 1)

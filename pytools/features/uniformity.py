@@ -1,0 +1,77 @@
+"""What the hand-tuned classifier checks: whether the first payloads are random, and fill the MTU."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from pytools.features.randomness import LONGEST, random_entropy
+from pytools.features.sets import FeatureSet
+from pytools.features.wang import PACKET_DEPTH, PACKETS, packet_causes, packet_windows
+from pytools.flows.kernels import kernel
+from pytools.flows.table import flattened, numbers
+
+#: The entropy of fewer random bytes takes too few values to be treated as normal.
+_SHORTEST = 64
+_MEANINGS = {
+    "entropy_distance": "the scaled Kolmogorov-Smirnov distance of the entropies from those of random bytes",
+    "most_deviation": "how far the least random payload is from random, in standard deviations",
+    "commonest_size": "the commonest payload size, or the largest of several",
+    "tls_records": "how many packets are one TLS record",
+}
+
+
+def _extract(flows: pl.DataFrame) -> np.ndarray:
+    matrix = np.full((len(flows), len(_MEANINGS)), np.nan, np.float32)
+    _fill(
+        matrix,
+        *packet_windows(flows),
+        flattened(flows["packet.entropies"])[1],
+        flattened(flows["packet.tls"])[1],
+        numbers(flows["snapped"].fill_null(LONGEST).clip(0, LONGEST)),
+        *random_entropy(),
+    )
+    return matrix
+
+
+@kernel
+def _fill(
+    matrix: np.ndarray,
+    windows: np.ndarray,
+    lengths: np.ndarray,
+    entropies: np.ndarray,
+    tls: np.ndarray,
+    snapped: np.ndarray,
+    means: np.ndarray,
+    deviations: np.ndarray,
+) -> None:
+    shortfalls = np.empty(PACKETS)
+    for row in range(len(matrix)):
+        first, end = windows[row, 1], windows[row, 2]
+        count, most, commonest, records = 0, 0, 0, 0
+        for place in range(first, end):
+            records += tls[place]
+            if lengths[place]:
+                alike = 0
+                for other in range(first, end):
+                    alike += lengths[other] == lengths[place]
+                if alike > most or (alike == most and lengths[place] > commonest):
+                    most, commonest = alike, lengths[place]
+            seen = min(lengths[place], snapped[row])
+            if seen >= _SHORTEST:
+                shortfalls[count] = (means[seen] - entropies[place]) / deviations[seen]
+                count += 1
+        matrix[row, 2], matrix[row, 3] = commonest, records
+        if count:
+            distance, farthest = 0.0, -np.inf
+            for one in range(count):
+                below = 0
+                for other in range(count):
+                    below += shortfalls[other] <= shortfalls[one]
+                expected = (1 + math.erf(shortfalls[one] / math.sqrt(2))) / 2
+                distance = max(distance, abs((below - 0.5) / count - expected) + 0.5 / count)
+                farthest = max(farthest, shortfalls[one])
+            matrix[row, 0], matrix[row, 1] = distance * math.sqrt(count), farthest
+
+
+UNIFORMITY = FeatureSet("uniformity", "shape", PACKET_DEPTH, _MEANINGS, _extract, packet_causes)
