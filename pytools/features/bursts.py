@@ -24,6 +24,7 @@ _SIZE_MEANINGS = {
     "opening": "the size of the larger of the first two bursts, in bytes",
     "opening_to_third": "the first two bursts together, as a multiple of the third",
     "fourth_to_third": "the fourth burst as a multiple of the third",
+    "ragged": "how often a payload of the first two bursts is followed by a larger one from the same side",
     "later_sent": "the bytes that the first speaker sends in its second to fourth bursts",
     "later_received": "the bytes that the second speaker sends in its second to fourth bursts",
 }
@@ -61,12 +62,14 @@ def _expectations() -> np.ndarray:
 @inlined
 def _size_features(out: np.ndarray, sizes: np.ndarray) -> int:
     """Returns the place of the first reply."""
-    burst, total, reply = 0, 0, 0
+    burst, total, reply, ragged = 0, 0, 0, 0
     for place in range(len(sizes)):
         if place and (sizes[place] > 0) != (sizes[place - 1] > 0):
             if burst + 1 == _BURSTS:
                 break
             burst, total, reply = burst + 1, 0, reply or place
+        elif place and burst < _WHOLE_BURSTS and abs(sizes[place]) > abs(sizes[place - 1]) > 0:
+            ragged += sizes[place] % sizes[place - 1] != 0  # a multiple is only offload
         total += abs(sizes[place])
         out[burst] = total
     smallest = out[0]
@@ -74,7 +77,7 @@ def _size_features(out: np.ndarray, sizes: np.ndarray) -> int:
         smallest = min(smallest, out[place])
     out[8], out[9], out[10] = sizes[0] > 0, smallest, max(out[0], out[1])
     out[11], out[12] = (out[0] + out[1]) / out[2], out[3] / out[2]
-    out[13], out[14] = out[2] + out[4] + out[6], out[3] + out[5] + out[7]
+    out[13], out[14], out[15] = ragged, out[2] + out[4] + out[6], out[3] + out[5] + out[7]
     return reply
 
 

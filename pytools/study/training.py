@@ -53,7 +53,7 @@ class Trainer:
             scores, split = self.held_out_scores(judged, folds), f"cross-validation {split}"
         held_out = tested.flows.with_columns(hit=scores >= THRESHOLD)
         parts = {
-            "tpr": pl.col("positive"),
+            "tpr": pl.col("label") == target,
             "fpr": pl.col("label") == BENIGN,
             "background_fpr": pl.col("background"),
         }

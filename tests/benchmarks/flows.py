@@ -1,0 +1,179 @@
+"""`hosts` beside ZAT, `extract` beside NFStream, Zeek with the plugin beside Zeek without, and other inputs."""
+
+import argparse
+import functools
+import gzip
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import traffic
+from tests.benchmarks.measuring import cost_of, medians, run, show
+from tests.logs import DEMO, ROOT, WRITTEN
+from tests.packets import pcapng
+
+SERVERS = 300_000
+ZAT = "import sys; from zat.log_to_dataframe import LogToDataFrame; LogToDataFrame().create_dataframe(sys.argv[1])"
+NFSTREAM = (
+    "import sys; from nfstream import NFStreamer; "
+    "NFStreamer(source=sys.argv[1], splt_analysis=32, n_dissections=0).to_csv(sys.argv[2])"
+)
+pytools = functools.partial(cost_of, "pytools")
+
+
+class Bench:
+    def __init__(self, folder):
+        self.folder, self.state, self.out = folder, folder / "hosts.db", folder / "out"
+
+    def made(self, name, write, *arguments):
+        """Each input has a folder of its own, and is made once."""
+        path = self.folder / name
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            write(scratch := self.folder / "scratch", *arguments)
+            scratch.rename(path)
+        return path
+
+    def shape_log(self):
+        return self.made("shape/flow_shape.log", traffic.write_shape_log, traffic.flows(2_000_000, SERVERS))
+
+    def conn_log(self, rows):
+        return self.made(f"conn-{rows}/conn.log", traffic.write_conn_log, traffic.flows(rows, SERVERS))
+
+    def capture(self):
+        return self.made("captures/lab.pcap", traffic.write_capture, 2_000_000)
+
+    def with_state(self, *inputs, known=None):
+        self.state.unlink(missing_ok=True)
+        if known:
+            shutil.copy(known, self.state)
+        return pytools("hosts", *inputs, "--state", self.state, "--new")
+
+    def shape(self):
+        log = self.shape_log()
+        ours, zat = medians(lambda: pytools("hosts", log), lambda: run(sys.executable, "-c", ZAT, log))
+        show(
+            "2M flow_shape rows, ZAT's load / hosts",
+            zat.wall / ours.wall,
+            ">= 4, in under 1 GB",
+            hosts=ours,
+            ZAT=zat,
+        )
+
+    def conn(self):
+        log = self.conn_log(5_000_000)
+        sides = (
+            lambda: pytools("hosts", log),
+            lambda: self.with_state(log),
+            lambda: run(sys.executable, "-c", ZAT, log),
+        )
+        ours, state, zat = medians(*sides)
+        show("5M conn rows, ZAT's load / hosts", zat.wall / ours.wall, ">= 1", hosts=ours, ZAT=zat)
+        show("the same with --state", zat.wall / state.wall, ">= 0.5", hosts=state)
+        large = pytools("hosts", self.conn_log(50_000_000))
+        show("50M rows / 5M rows, time", large.wall / ours.wall, "<= 10", hosts=large)
+        show("extra bytes of memory a flow", (large.memory - ours.memory) / 45e6, "<= 8")
+
+    def archive(self):
+        def write(folder):
+            folder.mkdir()
+            for number, batch in enumerate(traffic.flows(2_000_000, SERVERS, hours=13 * 24, batch=1000)):
+                traffic.write_conn_log(path := folder / f"conn.{number:04}.log.gz", [batch])
+                path.write_bytes(gzip.compress(path.read_bytes(), 6))
+
+        return self.made("archive", write)
+
+    def night(self):
+        tonight = self.made(
+            "tonight/conn.log", traffic.write_conn_log, traffic.flows(1000, 1000, 1, first_hour=313)
+        )
+        self.with_state(self.archive())
+        known = self.state.rename(self.folder / "known.db")
+        added, alone = medians(
+            lambda: self.with_state(self.archive(), tonight, known=known), lambda: self.with_state(tonight)
+        )
+        show(
+            "1 file added to 2,000 / that file alone",
+            added.wall / alone.wall,
+            "<= 2",
+            added=added,
+            alone=alone,
+        )
+
+    def extract(self):
+        capture = self.capture()
+        ours, peer = medians(
+            lambda: pytools("extract", capture, "-o", self.out),
+            lambda: run(sys.executable, "-c", NFSTREAM, capture, self.out),
+        )
+        show("2M packets, NFStream / extract", peer.wall / ours.wall, ">= 4", extract=ours, NFStream=peer)
+
+    def zeek(self):
+        if shutil.which("zeek") is None:
+            print("zeek is not on PATH: the plugin is not measured")
+            return
+        command = "zeek", "-C", "-r", self.made("captures/small.pcap", traffic.write_capture, 800_000)
+        with tempfile.TemporaryDirectory() as work:
+            ours, stock = medians(
+                lambda: run(*command, cwd=work, env={"ZEEK_PLUGIN_PATH": str(ROOT / "zeek-scripts")}),
+                lambda: run(*command, cwd=work, env={"ZEEK_PLUGIN_PATH": work}),
+                rounds=5,
+            )
+        show(
+            "800,000 packets, Zeek with / without the plugin",
+            ours.wall / stock.wall,
+            "<= 1.3",
+            plugin=ours,
+            stock=stock,
+        )
+
+    def wide(self):
+        def zipped(path):
+            with self.shape_log().open("rb") as plain, gzip.open(path, "wb", 3) as out:
+                shutil.copyfileobj(plain, out)
+
+        log, made = self.shape_log(), self.made
+        tiny = made("captures/tiny.pcap", traffic.write_tiny_flows, 2_000_000)
+        million = made("million/flow_shape.log", traffic.write_shape_log, traffic.flows(2_000_000, 1_000_000))
+        jobs = {
+            "--help": ["--help"],
+            "hosts, the demo capture": ["hosts", DEMO],
+            "hosts, its log": ["hosts", WRITTEN / "conn.log.gz"],
+            "hosts, 2M rows of gzip": ["hosts", made("gzip/flow_shape.log.gz", zipped)],
+            "hosts, 2M rows of JSON": [
+                "hosts",
+                made("json/a.log", traffic.write_json_log, traffic.flows(2_000_000, SERVERS)),
+            ],
+            "hosts, 2M conn rows in 2,000 gzip files": ["hosts", self.archive()],
+            "hosts --all --report, a million servers": ["hosts", million, "--all", "--report", self.out],
+            "hosts, 2M packets of pcapng": [
+                "hosts",
+                made("captures/lab.pcapng", traffic.write_capture, 2_000_000, pcapng),
+            ],
+            "hosts, 2M one-packet UDP flows": ["hosts", tiny],
+            "extract, 2M one-packet UDP flows": ["extract", tiny, "-o", self.out],
+            "flows, 2M rows to CSV": ["flows", log, "--format", "csv"],
+            "flows, 2M rows to a table": ["flows", log],
+        }
+        for name, arguments in jobs.items():
+            print(f"{name}: {pytools(*arguments)}", flush=True)
+        for function in ("read_flows", "score_flows", "classify_hosts"):
+            cost = run(sys.executable, "-c", f"import sys, pytools; pytools.{function}(sys.argv[1])", log)
+            print(f"{function}, 2M rows: {cost}", flush=True)
+
+
+def main():
+    parts = ["shape", "conn", "night", "extract", "zeek", "wide"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=parts, help=f"of {', '.join(parts)}")
+    parser.add_argument("--folder", type=Path, help="keep the inputs (14 GB) here for the next run")
+    arguments = parser.parse_args()
+    pytools("hosts", DEMO, WRITTEN)  # compiles the inner loops
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in arguments.parts:
+            getattr(Bench(arguments.folder or Path(scratch)), part)()
+
+
+if __name__ == "__main__":
+    main()
