@@ -1,0 +1,57 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from pytools.features.bursts import BURSTS
+from pytools.features.datagrams import DATAGRAMS
+from pytools.features.randomness import random_entropy
+from pytools.features.sets import Cause
+from pytools.flows.reading import read_table
+from tests.packets import Talk, pcap
+
+
+@pytest.fixture
+def flows(tmp_path):
+    def read(talk, **options):
+        (tmp_path / "c").write_bytes(pcap(talk.packets, **options))
+        return read_table([tmp_path / "c"])
+
+    return read
+
+
+@pytest.mark.parametrize("length", [40, 141, 536, 1448, 30000])
+def test_the_entropy_of_random_bytes(length):
+    shares = np.random.default_rng(0).multinomial(length, [1 / 256] * 256, 4000) / length
+    entropies = -(shares * np.log2(shares.clip(1e-12))).sum(1)
+    means, deviations = random_entropy()
+    assert means[length] == pytest.approx(entropies.mean(), abs=0.1 * entropies.std())
+    assert deviations[length] == pytest.approx(entropies.std(), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("talk", "snaplen", "cause"),
+    [
+        (Talk(1).open().send(900, -900, 9, -9), 600, Cause.NONE),
+        (Talk(1).open().send(900, -900, 9, -9), 96, Cause.SNAPPED),
+        (Talk(1).send(9, -9, 9, -9), 600, Cause.NO_HANDSHAKE),
+        (Talk(1).open().send(9, 9, 9, 9), 600, Cause.ONE_DIRECTION),
+        (Talk(1).open().send(9, -9, 9), 600, Cause.TOO_FEW),
+        (Talk(1).open().send(9, -9).send(-9, shift=5).send(9), 600, Cause.GAP),
+        (Talk(1).datagrams(9, -9, 9, -9), 600, Cause.NO_MODEL),
+    ],
+)
+def test_causes(flows, talk, snaplen, cause):
+    causes, matrix = BURSTS.of(flows(talk, snaplen=snaplen), "tcp")
+    assert causes.tolist() == [cause] and len(matrix) == (cause == Cause.NONE)
+
+
+def test_bursts_do_not_change_with_segmentation(flows):
+    split = BURSTS.extract(flows(Talk(1).open().send(1000, 500, -1000, -1000, 70, -80)))
+    whole = BURSTS.extract(flows(Talk(1).open().send(1500, -2000, 70, -80)))
+    assert split[0, :4].tolist() == whole[0, :4].tolist() == [1500, 2000, 70, 80]
+
+
+def test_udp_features_do_not_depend_on_who_spoke_first(flows):
+    table = flows(Talk(1).datagrams(100, -64, -100, 64, 900))
+    turned = table.with_columns(pl.col("sizes").list.reverse().list.eval(-pl.element()))
+    assert (DATAGRAMS.extract(table) == DATAGRAMS.extract(turned)).all()

@@ -1,0 +1,28 @@
+import pandas as pd
+import pytest
+
+import pytools
+from tests.logs import DEMO, ROOT, Log, later
+
+
+def test_a_frame_gives_what_its_files_give(tmp_path):
+    conn = Log("conn")
+    inputs = [DEMO, DEMO, conn.write(tmp_path / "conn.log", later(conn.rows[:20], 999))]
+    flows = pytools.read_flows(inputs)
+    assert isinstance(flows, pd.DataFrame) and len(flows) == len(Log().rows) + 20
+    assert pytools.classify_hosts(flows).equals(pytools.classify_hosts(inputs))
+    assert len(pytools.score_flows(flows)) == len(pytools.score_flows(inputs)) > len(flows)
+
+
+def test_errors_and_warnings(tmp_path):
+    with pytest.raises(pytools.InputError, match="gone"):
+        pytools.score_flows([DEMO, tmp_path / "gone"])
+    (tmp_path / "cut.pcap").write_bytes(DEMO.read_bytes()[:99999])
+    with pytest.warns(UserWarning, match="cut short"):
+        pytools.read_flows(tmp_path / "cut.pcap")
+
+
+def test_measurements(cli, tmp_path):
+    example = ROOT / "examples" / "censored-planet"
+    cli("censoredplanet", "ingest", example / "scans", "--signatures", example / "signatures", "-o", tmp_path)
+    assert {"ok", "blocked"} <= set(pytools.read_measurements(tmp_path)["verdict"])
