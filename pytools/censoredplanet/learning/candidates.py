@@ -1,5 +1,6 @@
 """What no signature explains: probable block pages in groups, and interference apart from them."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -174,8 +175,8 @@ def _described(reply: str) -> tuple[str, str]:
     if host := redirect_host(headers):
         return f"redirect to {host}", f"{status} {redirect_of(headers)}"[:_EXAMPLE_CHARACTERS]
     parts = page_parts([body])
-    text = readable(body) or " ".join((parts.links[0] or reply).split())
-    return parts.titles[0].strip()[:60] or text[:60], text[:_EXAMPLE_CHARACTERS]
+    text = readable(body) or " ".join((re.sub("[\"'<>]", " ", parts.links[0]) or reply).split())
+    return (parts.titles[0].strip() or text)[:60], text[:_EXAMPLE_CHARACTERS]
 
 
 def _interference(measurements: pl.LazyFrame) -> list[dict[str, object]]:

@@ -55,7 +55,7 @@ def _among(quads: np.ndarray, *names: bytes) -> np.ndarray:
 
 
 def _decoded(text: bytes) -> str:
-    return html.unescape(text.replace(b"&nbsp;", b" ").decode(errors="ignore"))
+    return html.unescape(text.replace(b"&nbsp;", b" ").replace(b">", b" ").decode(errors="ignore"))
 
 
 def _spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, breaks: np.ndarray) -> list[bytes]:

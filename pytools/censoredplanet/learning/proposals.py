@@ -15,6 +15,7 @@ _MOST_PHRASES = 12  # of one example
 _MOST_ALTERNATIVES = 3
 _SHORTEST_BYTES = 20
 _LONGEST = 120
+_TELLING = 0.8
 _VARYING = re.compile(r"[\x00-\x1f\ufffd]+|(?<!\S)\S*(?:://|@|\w\.\w|\d{3})\S*", re.ASCII)
 _ADDRESS = re.compile(r"https?://[^/?#\s\"']+[^?#\s\"'>]{0,80}")
 
@@ -62,13 +63,14 @@ def _choices(pages: Records, model: PageModel) -> list[str]:
             dict.fromkeys(piece.strip()[:_LONGEST] for piece in pieces if not tested or tested not in piece)
         )
         phrases = [phrase for phrase in phrases if len(phrase.encode()) >= _SHORTEST_BYTES][:200]
-        links = _addresses(page_parts([body]).links, tested)
+        # A page with words of its own also links to its owner's ordinary pages, scripts and styles.
+        links = [] if phrases else _addresses(page_parts([body]).links, tested)
         scores = model.score([*phrases, *(f'<a href="{link}">' for link in links)])
         # Long wording is the more specific, among that which reads as a block notice on its own.
         telling = [
             (-min(len(one), 60), -score, one)
             for one, score in zip(phrases + links, scores, strict=True)
-            if score >= model.threshold
+            if score >= _TELLING
         ]
         found += [one for *_, one in sorted(telling)][:_MOST_PHRASES]
     return [re.escape(one) for one in dict.fromkeys(found)]

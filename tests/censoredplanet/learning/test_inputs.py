@@ -1,5 +1,6 @@
 import codecs
 import gzip
+import tracemalloc
 
 import pytest
 
@@ -78,3 +79,13 @@ def test_a_record_is_a_failed_test_probe_labelled_by_signatures(tmp_path):
         ("unknown.example", None, 192, 9, 1),
     ]
     assert len(records.replies) == 3  # two distinct texts, and the empty one
+
+
+def test_replies_stay_out_of_memory(tmp_path):
+    lines = [{"label": "block", "body": f"{number:5}" * 10_000} for number in range(400)]
+    path = written(tmp_path / "p.jsonl", lines)
+    tracemalloc.start()
+    size = sum(len(text) for batch in read_records([path])[0].batches(8) for text in batch.texts())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert size == 20_000_000 and peak < size / 4
