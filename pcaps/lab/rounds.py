@@ -64,7 +64,7 @@ CORPUS = (
     Round("services", 22, _groups(4, *REMOTE, *MAIL, *DATA)),
     Round("browser", 23, _groups(4, *BROWSING), at_once=4),
     Round("bittorrent", 24, _groups(8, ARIA2_TCP, LIBTORRENT_TCP, LIBTORRENT_UTP)),
-    Round("webrtc", 25, _groups(7, *WEBRTC), at_once=6),
+    Round("webrtc", 25, tuple(Group(program, 6, 42) for program in WEBRTC), at_once=6),
     *(
         Round(f"snowflake-{n}", 30 + n, (Group(PROXY, 32), Group(FRONT, 4, 80)), at_once=5)
         for n in range(1, 3)

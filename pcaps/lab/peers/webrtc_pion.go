@@ -121,6 +121,7 @@ func call(method string, argument json.RawMessage) (answer map[string]any) {
 
 func main() {
 	requests, answers := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	os.Stdout = os.Stderr // pion logs there
 	for {
 		var request struct {
 			Method   string
