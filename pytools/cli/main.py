@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli import audit, censoredplanet, evaluate, extract, flows, hosts, train, zeek
+from pytools.cli import audit, censoredplanet, evaluate, extract, flows, hosts, inspect, train, zeek
 from pytools.cli.console import say
 from pytools.errors import InputError, UsageError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(hosts.hosts)
 app.command()(flows.flows)
+app.command()(inspect.inspect)
 app.command()(extract.extract)
 app.command()(train.train)
 app.command()(audit.audit)

@@ -16,7 +16,7 @@ from pytools.study.audit.detection import Deployment
 from pytools.study.audit.payloads import Payloads
 
 NONE = "none"
-_LEAST_BIAS = 0.05
+_LEAST_BIAS = 0.02
 _SHAPED_BURSTS = 8
 
 
@@ -34,24 +34,24 @@ MEASURES = {
         2, 1, 100, "pads each burst to a size that benign flows have at that place, up to {:g} times its own"
     ),
     "lower-entropy": Measure(
-        0.35,
+        0.38,
         _LEAST_BIAS,
         0.45,
-        "recodes every byte so that the share of set bits is up to {:g} from a half, by a bias of each bridge's own",
+        "recodes the bytes so that each bridge has its own share of set bits, up to {:g} from a half",
     ),
     "ephemeral": Measure(20, 1, 10**9, "moves the bridge to a new address every {:g} flows"),
     "polymorphic": Measure(
         8,
         2,
         1000,
-        "gives each bridge one of {:g} shapes (opening, burst sizes, coding), of which the adversary knows a quarter",
+        "gives each bridge one of {:g} shapes (opening, burst sizes, coding); the censor knows a quarter",
     ),
     "cover": Measure(4, 0, 1000, "sends {:g} benign flows to the bridge for each flow of the transport"),
     "adversarial": Measure(
         0.5,
         0,
         100,
-        "adds the padding and dummy packets that best fool the adversary's classifiers, up to {:.0%} more bytes",
+        "adds the padding and dummy packets that best fool the censor's classifiers, up to {:.0%} more bytes",
     ),
 }
 _WHOLE = ("ephemeral", "polymorphic")

@@ -106,8 +106,8 @@ class Audit:
         if not self.setup:
             return None
         return (
-            f"the capture set-up alone separates {self.target} from the benign flows ({'; '.join(self.setup)}). "
-            "Both were cut to one segment size and the entropy of long payloads was blurred, so nothing here "
+            f"the capture set-up alone tells {self.target} from benign flows ({'; '.join(self.setup)}). "
+            "Both were cut to one segment size, with the entropy of long payloads blurred, so nothing here "
             "rests on the set-up, but a real adversary sees more. Record benign traffic in the same set-up"
         )
 
@@ -135,7 +135,8 @@ class Audit:
         if not self.outcomes[0].told_apart and tpr.share - fpr.share > 0.25:
             found.append(
                 f"this is no all-clear: {percent(tpr.share)} of {self.target} flows are flagged, but too few "
-                "servers were recorded, or too many of the input's benign flows are flagged too, to rule out chance"
+                "servers were recorded, or too many of the input's benign flows are flagged too, "
+                "to rule out chance"
             )
         if tpr.servers < _FEW_BRIDGES:
             found.append(

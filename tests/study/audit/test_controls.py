@@ -1,0 +1,168 @@
+"""Cases whose right answer is known."""
+
+import datetime
+import random
+import ssl
+
+import numpy as np
+import polars as pl
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from pytools.flows.account import Account
+from pytools.flows.reading import read_table
+from pytools.study.audit import run
+from pytools.study.audit.defences import parse_defences
+from pytools.study.audit.traffic import BACKGROUND, CORPUS, OWN, gather
+from tests.packets import Talk, pcap
+
+
+def relabelled(flows, count, seed):
+    benign = flows.filter(label="benign")
+    chosen = benign["server"].unique().sort().sample(count, seed=seed).implode()
+    return benign.with_columns(
+        label=pl.when(pl.col("server").is_in(chosen)).then(pl.lit("new")).otherwise("label")
+    )
+
+
+@pytest.mark.parametrize(("servers", "seed"), [(5, 1), (20, 2), (60, 3)])
+def test_benign_servers_relabelled_at_random_are_not_detectable(audit, corpus, servers, seed):
+    found = audit(relabelled(corpus, servers, seed), "new")
+    assert found.table(100)["flows_to_detect"].to_list() == [None]
+    assert "not detectable" in found.verdict(100)
+    assert not found.giveaways
+
+
+def test_a_planted_giveaway_is_named_first(audit, corpus):
+    sizes = pl.col("sizes")
+    planted = pl.concat_list(
+        sizes.list.head(2), sizes.list.get(2, null_on_oob=True).sign() * 777, sizes.list.slice(3)
+    )
+    flows = relabelled(
+        corpus.filter(
+            sizes.list.len() > 3, sizes.list.head(2).list.eval(pl.element().abs()).list.max() <= 1460
+        ),
+        12,
+        4,
+    )
+    found = audit(flows.with_columns(sizes=pl.when(label="new").then(planted).otherwise(sizes)), "new")
+    assert found.giveaways[0].claim == "the size of the third payload is exactly 777 bytes"
+    assert found.outcomes[0].flows_to_detect <= 3
+
+
+def test_planted_randomness_is_named_in_plain_words(audit, corpus):
+    flows = relabelled(corpus.filter(pl.col("program").str.starts_with("curl-")), 6, 5)
+    rng = np.random.default_rng(0)
+    counts = [np.bincount(rng.integers(0, 256, abs(size))) for size in flows["sizes"].list.first()]
+    entropy = pl.Series([pl.Series(c[c > 0]).entropy(2) for c in counts], dtype=pl.Float32)
+    planted = pl.concat_list(entropy, pl.col("entropies").list.slice(1))
+    flows = flows.with_columns(entropies=pl.when(label="new").then(planted).otherwise("entropies"))
+    claims = [giveaway.claim for giveaway in audit(flows, "new").giveaways]
+    assert "the first payload is as random as its length allows" in claims
+
+
+def test_obfs4_is_found_below_the_threshold_of_algorithm_1(obfs4):
+    plain, ephemeral = obfs4.audit(parse_defences(["ephemeral=20"])).table(100).rows(named=True)
+    assert plain["paper_flows"] > 20
+    assert ephemeral["paper_flows"] is None
+    assert ephemeral["flows_to_detect"] <= 20
+    assert ephemeral["found"] > 0.9
+    assert ephemeral["addresses_per_1000"] == 50
+
+
+@pytest.fixture(scope="module")
+def https(tmp_path_factory):
+    """Real TLS sessions, as the writes of each side."""
+    key, name = rsa.generate_private_key(65537, 2048), x509.Name.from_rfc4514_string("CN=site.test")
+    day = datetime.datetime(2024, 1, 1)
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, day, day).sign(
+        key, hashes.SHA256()
+    )
+    pem, path = serialization.Encoding.PEM, tmp_path_factory.mktemp("tls") / "site.pem"
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(private + 2 * certificate.public_bytes(pem))
+    contexts = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    contexts[0].check_hostname, contexts[0].verify_mode = False, ssl.CERT_NONE
+    contexts[1].load_cert_chain(path)
+
+    def session(rng):
+        pipes = ssl.MemoryBIO(), ssl.MemoryBIO()
+        ends = [contexts[side].wrap_bio(pipes[1 - side], pipes[side], bool(side)) for side in (0, 1)]
+        for turn in range(4 + 2 * rng.randint(1, 3)):
+            side = turn % 2
+            try:
+                ends[side].do_handshake()
+            except ssl.SSLWantReadError:
+                assert turn < 2
+            if turn >= 4:
+                ends[side].write(bytes(rng.randint(2000, 30_000) if side else rng.randint(100, 600)))
+            yield side, (sent := pipes[side].read())
+            if turn < 3:  # the handshake must reach the other end
+                pipes[side].write(sent)
+
+    return session
+
+
+def captured(path, session, network, mss, servers):
+    rng, packets = random.Random(network), []
+    for number in range(servers * 6):
+        server = f"{network}.{number % servers + 1}"
+        talk = Talk(443, f"{network}.250", server, at=number, client_port=30000 + number).open()
+        for side, sent in session(rng):
+            for start in range(0, len(sent), mss):
+                talk.segment(side, "PA", sent[start : start + mss])
+        packets += talk.close().packets
+    path.write_bytes(pcap(packets))
+    return read_table([path])
+
+
+@pytest.mark.parametrize(
+    ("network", "mss", "trait"),
+    [("127.0.0", 65483, "loopback"), ("10.1.1", 14480, "offload"), ("10.1.1", 1288, "MTU")],
+)
+def test_https_is_not_detectable_for_its_capture_set_up(
+    audit, https, tmp_path, monkeypatch, network, mss, trait
+):
+    monkeypatch.setattr("pytools.study.audit.traffic.ENOUGH_SERVERS", 20)
+    ours = captured(tmp_path / "ours.pcap", https, network, mss, 10).with_columns(label=pl.lit("https"))
+    benign = captured(tmp_path / "benign.pcap", https, "10.2.2", 1448, 20).with_columns(
+        label=pl.lit("benign")
+    )
+    found = audit(pl.concat([ours, benign]), "https")
+    assert found.setup[0].startswith(trait)
+    assert "not detectable" in found.verdict(100)
+    assert not found.giveaways
+
+    if trait == "MTU":  # the control can fail: an adversary who is shown the set-up does find these servers
+        monkeypatch.setattr(run, "differences", lambda *_: [])
+        assert audit(pl.concat([ours, benign]), "https").outcomes[0].detection
+
+
+def test_obfs4_on_loopback_is_still_found(audit, corpus):
+    moved = pl.col("id.resp_h").str.replace(r"^\d+", "127")
+    found = audit(corpus.with_columns(pl.when(label="obfs4").then(moved).otherwise("id.resp_h")), "obfs4")
+    assert found.setup[0].startswith("loopback")
+    assert found.outcomes[0].flows_to_detect <= 3
+
+
+def test_the_corpus_is_the_last_source_of_benign_flows(corpus, saved):
+    def origins(flows, background=()):
+        table, labels = saved(flows)
+        gathered = gather([table], labels, "obfs4", background, Account())
+        assert not gathered.select("ts", "id.orig_p", "server").is_duplicated().any()
+        return set(gathered.filter(~pl.col("positive"))["origin"])
+
+    few = corpus.filter((pl.col("label") == "obfs4") | (pl.col("program") == "curl-https"))
+    assert origins(corpus) == {OWN}
+    assert origins(few, [saved(corpus.filter(label="benign"))[0]]) == {OWN, BACKGROUND}
+    assert origins(few) == {OWN, CORPUS}
+
+
+def test_one_bridge_is_split_by_time_and_found(audit, corpus):
+    bridge = corpus.filter(label="obfs4")["server"].min()
+    found = audit(corpus.filter((pl.col("label") == "benign") | (pl.col("server") == bridge)), "obfs4")
+    assert "the target by time" in found.split
+    assert found.outcomes[0].detection
+    assert any("only 1 obfs4 server" in caution for caution in found.cautions())

@@ -1,0 +1,83 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from pytools.study.audit.adversary import numbered_hosts
+from pytools.study.audit.detection import Deployment, Scored, best_detection, detection_by, paper_flows
+from pytools.study.audit.findings import percent, precision
+
+FLOWS = 50
+
+
+def scored(bridges, benign):
+    """Each server has exactly its share of flows flagged."""
+    rates = np.array([*bridges, *benign])
+    servers = np.repeat(np.arange(len(rates)), FLOWS)
+    flows = pl.DataFrame(
+        {"server": servers.astype(str), "positive": servers < len(bridges), "background": False}
+    )
+    hits = np.tile(np.arange(FLOWS), len(rates)) < (rates * FLOWS).round()[servers]
+    return Scored(numbered_hosts(flows), np.where(hits, 0.9, 0.1))
+
+
+def detect(flows, allowance=0.01, **deployment):
+    return best_detection(flows, Deployment(**deployment), allowance, seed=0)
+
+
+def test_without_false_alarms_the_wait_is_for_the_first_flagged_flow():
+    assert detect(scored([1] * 20, [0] * 200)).median == 1
+    assert detect(scored([0.1] * 20, [0] * 200)).median == pytest.approx(np.log(0.5) / np.log(0.9), abs=1)
+
+
+def test_the_allowance_of_false_servers_holds_on_fresh_flows():
+    detection = detect(scored([0.6] * 20, [0.1] * 200))
+    needed = detection.strategy.needed[:64]
+    counts = (np.random.default_rng(1).random((50_000, len(needed))) < 0.1).cumsum(1)
+    assert 0 < (counts >= needed).any(1).mean() < 0.015
+    assert 3 <= detection.median <= 10
+    assert detect(scored([0.6] * 20, [0.1] * 200), allowance=0.001).median > detection.median
+
+
+def test_no_bridge_is_found_where_too_many_benign_servers_look_the_same():
+    flows = scored([1] * 20, [1] * 10 + [0] * 190)
+    assert detect(flows) is None
+    assert detect(flows, allowance=0.06).median == 1
+
+
+def test_a_few_exposed_bridges_are_reported():
+    detection = detect(scored([1] * 10 + [0] * 30, [0] * 200))
+    assert (detection.found, detection.median) == (0.25, 1)
+
+
+def test_thresholds_are_refitted_under_cover():
+    flows, covered = scored([0.9] * 20, [0.1] * 200), Deployment(cover=4)
+    unaware = detection_by(detect(flows).strategy, flows, covered, 0.01, seed=0)
+    adapted = detect(flows, cover=4)
+    assert unaware is None or unaware.found < 0.5
+    assert adapted.found >= 0.5
+    assert adapted.median < 20  # the transport's own flows, not the cover's
+
+
+def test_an_address_that_is_dropped_in_time_is_not_found():
+    flows = scored([0.3] * 20, [0.2] * 200)
+    assert detect(flows).median > 30
+    short = detect(flows, lifetime=2)
+    assert short is None
+
+
+def test_the_papers_wait_follows_its_formula():
+    assert paper_flows(1, 0, Deployment()) == 30
+    assert paper_flows(1, 0, Deployment(lifetime=29)) is None
+    assert paper_flows(1, 0, Deployment(cover=1)) == 59
+
+
+def test_precision_and_percentages():
+    assert precision(1, 0.001, 1001) == pytest.approx(0.5)
+    assert list(map(percent, (0, 1e-6, 0.0234, 0.5, 0.99999, 1))) == [
+        "0%",
+        "0.0001%",
+        "2.3%",
+        "50%",
+        "99.9%",
+        "100%",
+    ]
