@@ -93,7 +93,9 @@ class _Run:
         else:
             return
         unusable = (file for file in account.bad if not account.understood[file])
-        account.failures += [f"{file}: not one line is a Censored Planet record" for file in unusable]
+        account.failures += [
+            f"{file}: not one line is a Censored Planet record (one JSON object a line)" for file in unusable
+        ]
         self.account.add(account)
 
     def _segments(self, dumps: list[Dump], broken: set[Dump], account: Account) -> Iterator[Segment]:

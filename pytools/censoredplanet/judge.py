@@ -23,7 +23,7 @@ _REMEMBERED_SCORES = 200_000
 
 
 class Batch(NamedTuple):
-    """Whole measurements, ready to be one row group of each table."""
+    """Whole measurements, as rows of each table."""
 
     probes: pa.Table
     measurements: pa.Table

@@ -14,12 +14,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pytools.censoredplanet.judge import Batch
+from pytools.censoredplanet.reading import in_batches
 from pytools.censoredplanet.schema import FACTS, FORMAT_VERSION, MEASUREMENTS, PROBES
 from pytools.censoredplanet.store import MARKER, NOTES, Notes, read_notes, stored_parts
 from pytools.errors import InputError
 from pytools.files import written_whole
 
 TABLES = {"probes": PROBES, "measurements": MEASUREMENTS}
+
+#: A writer holds about 50 kB for each row group until it closes, so a long scan needs large groups.
+ROW_GROUP_BYTES = 48 << 20
 
 _SCRATCH = ".scratch"
 _LOCK = ".lock"
@@ -60,7 +64,8 @@ class Part:
             raise InputError(f"{self.path(table)}: damaged ({error})") from error
 
     def facts(self) -> Iterator[pl.DataFrame]:
-        return self.row_groups("probes", FACTS.names())
+        for group in self.row_groups("probes", FACTS.names()):
+            yield from in_batches(group)
 
 
 class PartWriter:
@@ -69,11 +74,15 @@ class PartWriter:
     def __init__(self, scratch: Path, notes: Notes) -> None:
         self.part = Part(scratch, f"{notes.token}.parquet", notes)
         self._writers: list[pq.ParquetWriter] = []
+        self._held: list[Batch] = []
+        self._held_bytes = 0
 
     def __enter__(self) -> "PartWriter":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
+        if self._held and failure is None:
+            self._flush()
         for writer in self._writers:
             writer.add_key_value_metadata({NOTES: json.dumps(asdict(self.part.notes))})
             writer.close()
@@ -82,12 +91,20 @@ class PartWriter:
         if not batch.measurements.num_rows:
             return
         self._writers = self._writers or [self._open(*pair) for pair in zip(TABLES, batch, strict=True)]
-        for writer, table in zip(self._writers, batch, strict=True):
-            writer.write_table(table, row_group_size=table.num_rows)
+        self._held.append(batch)
+        self._held_bytes += batch.probes.get_total_buffer_size()
+        if self._held_bytes >= ROW_GROUP_BYTES:
+            self._flush()
         notes = self.part.notes
         dates = [str(day or "") for day in pl.Series(batch.measurements["date"]).unique()]
         notes.first_date, notes.last_date = min(notes.first_date, *dates), max(notes.last_date, *dates)
         notes.measurements += batch.measurements.num_rows
+
+    def _flush(self) -> None:
+        for writer, tables in zip(self._writers, zip(*self._held, strict=True), strict=True):
+            table = pa.concat_tables(tables)
+            writer.write_table(table, row_group_size=table.num_rows)
+        self._held, self._held_bytes = [], 0
 
     def _open(self, name: str, table: pa.Table) -> pq.ParquetWriter:
         self.part.path(name).parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from polars.testing import assert_frame_equal
 
-from pytools.censoredplanet import dumps, repeats
+from pytools.censoredplanet import dumps, parts, repeats
 from pytools.censoredplanet.learning.page_model import PageModel
 from pytools.censoredplanet.parts import opened_for_writing
 from pytools.censoredplanet.selection import Selection
@@ -59,6 +59,18 @@ def test_a_measurement_counts_once_under_any_name(dump, tmp_path, monkeypatch):
     account, third = ingested(output, written(tmp_path / "renamed.json", [later, *LINES[::-1], later]))
     assert (account.added, third.height) == (1, 4)
     assert_tables_agree(output)
+
+
+@pytest.mark.parametrize("group_bytes", [1, 1 << 30])
+def test_row_groups_of_any_size_give_the_same(tmp_path, monkeypatch, group_bytes):
+    monkeypatch.setattr(dumps, "PIECE_BYTES", 1 << 14)
+    monkeypatch.setattr(parts, "ROW_GROUP_BYTES", group_bytes)
+    lines = [quack(*[RESET] * (number % 3), domain=f"site{number}", tag="x" * 4000) for number in range(30)]
+    ingested(tmp_path / "out", written(tmp_path / "results.json", lines + lines[::2]), signatures=None)
+    assert by_domain(ingested(tmp_path / "out")[1], "probes") == {
+        line["test_url"]: len(line["response"]) for line in lines
+    }
+    assert_tables_agree(tmp_path / "out")
 
 
 def test_other_countries_of_a_scan_add_up(dump, tmp_path):
