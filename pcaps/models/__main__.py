@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from pcaps.models import holdouts
+from pcaps.models import holdouts, recoding
 from pcaps.models.background import conn_background, credits
 from pytools.classifiers.kinds import kind_named
 from pytools.flows.account import Account
@@ -15,7 +15,7 @@ from pytools.flows.reading import read_table
 from pytools.flows.servers import servers_of
 from pytools.flows.table import DEFAULT_DEPTH
 from pytools.study.labelled import judged_by, read_background
-from pytools.study.training import Trainer
+from pytools.study.training import THRESHOLD, Trainer
 
 ROOT = Path(__file__).parents[2]
 _LAB = "the rest: pcaps/corpus, recorded in this project's lab (BSD-3-Clause)"
@@ -26,13 +26,15 @@ class Recipe:
     target: str
     proto: str = "tcp"
     kind: str = "xgboost"
+    threshold: float = THRESHOLD
     others: tuple[str, ...] = ()
     """Transports that it learns are not its target, so that a bridge is listed under one name."""
 
 
 RECIPES = {
     "obfs4": Recipe("obfs4", others=("obfs-star",)),
-    "obfs-star": Recipe("obfs-star", others=("obfs4",)),
+    # The recoded flows reach further towards benign ones than real bridges do.
+    "obfs-star": Recipe("obfs-star", threshold=0.9, others=("obfs4",)),
     "snowflake": Recipe("snowflake", "udp"),
     "snowflake-broker": Recipe("snowflake-broker"),
     "obfs4-conn": Recipe("obfs4", kind="xgboost-conn"),
@@ -42,13 +44,16 @@ RECIPES = {
 def make(name: str, lab: pl.DataFrame, background: pl.DataFrame | None, sources: list[str]) -> None:
     recipe = RECIPES[name]
     flows = lab.filter(pl.col("label").is_in([recipe.target, "benign", *recipe.others]))
+    if recipe.target == "obfs-star":
+        flows = pl.concat([flows, recoding.recoded(lab.filter(label="obfs4"))], how="diagonal_relaxed")
     if background is not None:
         once = background.filter(servers_of(background)["identity"].is_first_distinct())
         flows = pl.concat([flows, once], how="diagonal_relaxed")
-    flows = flows.with_columns(positive=pl.col("label") == recipe.target)
+    flows = flows.with_columns(positive=pl.col("label").is_in([recipe.target, recoding.LABEL]))
     features = kind_named(recipe.kind).features(recipe.proto, None)
     judged = judged_by(features, flows, recipe.proto, Account())
-    model, held_out = Trainer(recipe.kind).train(judged, recipe.target)
+    model, held_out = Trainer(recipe.kind, threshold=recipe.threshold).train(judged, recipe.target)
+    held_out = held_out.filter(pl.col("label") != recoding.LABEL)
     servers, unseen = holdouts.by_server(held_out, model.card), holdouts.programs_left_out(judged, model.card)
     card = msgspec.structs.replace(
         model.card,
@@ -62,7 +67,7 @@ def make(name: str, lab: pl.DataFrame, background: pl.DataFrame | None, sources:
         servers.group_by("label").agg(pl.len().alias("servers"), pl.sum("decided", "called", "flows", "hits"))
     )
     if recipe.kind == "xgboost":
-        print(holdouts.settings_left_out(judged))
+        print(holdouts.settings_left_out(judged, card))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from pytools.classifiers.card import Card
 from pytools.hosts.rules import POSITIVE, rule_for
 from pytools.study.labelled import Judged
 from pytools.study.splits import folds_of
-from pytools.study.training import THRESHOLD, Trainer
+from pytools.study.training import Trainer
 
 SETTINGS = ("iat_mode", "mtu", "offload", "client")
 
@@ -20,19 +20,20 @@ def by_server(held_out: pl.DataFrame, card: Card) -> pl.DataFrame:
     return servers.with_columns(decided=verdicts != 0, called=verdicts == POSITIVE)
 
 
-def settings_left_out(judged: Judged) -> pl.DataFrame:
+def settings_left_out(judged: Judged, card: Card) -> pl.DataFrame:
     """The TPR for each value of each setting, from models that saw neither it nor the tested servers."""
     rows, halves = [], folds_of(judged.flows, seed=0)[0] % 2
+    real = (judged.flows["label"] == card.target).to_numpy()
     for setting in SETTINGS:
-        values = judged.flows.filter("positive")[setting].drop_nulls().unique().sort()
+        values = judged.flows.filter(real)[setting].drop_nulls().unique().sort()
         for value in values if len(values) > 1 else ():
             own, found = judged.flows[setting].eq_missing(value).to_numpy(), 0
             for half in (0, 1):
-                tested = own & judged.positive & (halves == half)
+                tested = own & real & (halves == half)
                 servers = judged.flows["server"].is_in(judged.flows["server"].filter(tested).implode())
                 classifier = Trainer().fit(judged[~own & ~servers.to_numpy()])
-                found += int((classifier.predict(judged.matrix[tested]) >= THRESHOLD).sum())
-            rows.append((setting, str(value), found, int((own & judged.positive).sum())))
+                found += int((classifier.predict(judged.matrix[tested]) >= card.threshold).sum())
+            rows.append((setting, str(value), found, int((own & real).sum())))
     table = pl.DataFrame(rows, ["setting", "value", "found", "flows"], orient="row")
     return table.with_columns(tpr=pl.col("found") / pl.col("flows"))
 
@@ -42,7 +43,7 @@ def programs_left_out(judged: Judged, card: Card) -> pl.DataFrame:
     parts = []
     for program in judged.flows.filter(label="benign")["program"].drop_nulls().unique().sort():
         own = judged.flows["program"].eq_missing(program).to_numpy()
-        hits = Trainer(card.kind).fit(judged[~own]).predict(judged.matrix[own]) >= THRESHOLD
+        hits = Trainer(card.kind).fit(judged[~own]).predict(judged.matrix[own]) >= card.threshold
         parts.append(judged.flows.filter(own).with_columns(hit=hits))
     return by_server(pl.concat(parts), card)
 

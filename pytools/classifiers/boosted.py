@@ -16,7 +16,7 @@ from pytools.features.sets import FeatureSet
 from pytools.flows.kernels import kernel
 
 _FILE = "xgboost.json"
-_TREES, _DEPTH = 60, 4
+_TREES, _DEPTH = 80, 4
 _PARAMETERS = {
     "objective": "binary:logistic",
     "base_score": 0.5,

@@ -28,6 +28,7 @@ class Trainer:
     length: int | None = None
     seed: int = 0
     status: Callable[[str], None] = lambda _: None
+    threshold: float = THRESHOLD
 
     def fit(self, judged: Judged) -> Classifier:
         examples = Examples(judged.matrix, judged.positive, _weights(judged.flows), self.seed, self.status)
@@ -51,7 +52,7 @@ class Trainer:
         else:
             classifier, tested = self.fit(judged), judged
             scores, split = self.held_out_scores(judged, folds), f"cross-validation {split}"
-        held_out = tested.flows.with_columns(hit=scores >= THRESHOLD)
+        held_out = tested.flows.with_columns(hit=scores >= self.threshold)
         parts = {
             "tpr": pl.col("label") == target,
             "fpr": pl.col("label") == BENIGN,
@@ -69,7 +70,7 @@ class Trainer:
             proto=proto,
             length=self.length,
             features=list(kind_named(self.kind).features(proto, self.length).meanings),
-            threshold=THRESHOLD,
+            threshold=self.threshold,
             tpr=measured["tpr"].low,
             fpr=max(rate.high for name, rate in measured.items() if name != "tpr"),
             spread=spread_of(held_out.filter(parts["tpr"] | parts["fpr"])),
