@@ -1,6 +1,6 @@
 """The classifier of section IV-D2 of Wails et al.: fixed checks for obfs4, whatever the training data.
 
-The paper names its checks and gives no limits, so these are ours.
+The paper names two of its checks, entropy and the commonest size. The others, and all limits, are ours.
 """
 
 from pathlib import Path
@@ -15,13 +15,22 @@ _MOST_DISTANCE = 1.63
 _MOST_DEVIATION = 5
 #: The payload of a full TCP segment, from IPv6's smallest MTU to Ethernet's.
 _FULL_SEGMENT = (1208, 1460)
+#: Each side's handshake, by obfs4's specification.
+_HELLO = (141, 8192)
+
+
+def _within(values: np.ndarray, least: int, most: int) -> np.ndarray:
+    return (values >= least) & (values <= most)
 
 
 class HandTuned:
     def predict(self, matrix: np.ndarray) -> np.ndarray:
-        distance, deviation, size, tls_records = matrix.T
+        distance, deviation, size, tls_records, client_hello, server_hello = matrix.T
         random = (distance <= _MOST_DISTANCE) & (deviation <= _MOST_DEVIATION) & (tls_records == 0)
-        return (random & (size >= _FULL_SEGMENT[0]) & (size <= _FULL_SEGMENT[1])).astype(np.float32)
+        sized = (
+            _within(size, *_FULL_SEGMENT) & _within(client_hello, *_HELLO) & _within(server_hello, *_HELLO)
+        )
+        return (random & sized).astype(np.float32)
 
     def save(self, folder: Path) -> None:
         """It has no weights."""

@@ -1,4 +1,4 @@
-"""What the hand-tuned classifier checks: whether the first payloads are random, and fill the MTU."""
+"""What the hand-tuned classifier checks: the first payloads' randomness and sizes."""
 
 import math
 
@@ -18,6 +18,8 @@ _MEANINGS = {
     "most_deviation": "how far the least random payload is from random, in standard deviations",
     "commonest_size": "the commonest payload size, or the largest of several",
     "tls_records": "how many packets are one TLS record",
+    "client_hello": "the bytes that the client sends before the server speaks",
+    "server_hello": "the bytes that the server then sends before the client speaks again",
 }
 
 
@@ -31,7 +33,19 @@ def _extract(flows: pl.DataFrame) -> np.ndarray:
         numbers(flows["snapped"].fill_null(LONGEST).clip(0, LONGEST)),
         *random_entropy(),
     )
+    _add_hellos(matrix[:, 4:], *flattened(flows["sizes"].list.head(PACKET_DEPTH.sizes)))
     return matrix
+
+
+@kernel
+def _add_hellos(hellos: np.ndarray, offsets: np.ndarray, sizes: np.ndarray) -> None:
+    for row in range(len(hellos)):
+        client, server = 0, 0
+        for size in sizes[offsets[row] : offsets[row + 1]]:
+            if size > 0 and server:
+                break
+            client, server = client + max(size, 0), server + max(-size, 0)
+        hellos[row, 0], hellos[row, 1] = client, server
 
 
 @kernel

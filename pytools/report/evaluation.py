@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import ScalarFormatter
 
@@ -28,7 +29,7 @@ def evaluation_page(
         page.text(f"{note[0].upper()}{note[1:]}.", warning=True)
 
     page.heading("Flows")
-    page.table(flow_section(results, base_rate))
+    page.table(_unbroken(flow_section(results, base_rate)))
     caption = "Precision by base rate. Where no false positive was seen, a dashed line gives the lower bound."
     with page.chart(caption, _height(results)) as axes:
         _draw_precision(axes, results)
@@ -38,7 +39,7 @@ def evaluation_page(
         "The open world is the benign flows to ports that no benign training flow had. Ports are ranked by "
         "their benign flows, and the tails leave out the commonest. A dash means that there is no such flow."
     )
-    page.table(port_section(results))
+    page.table(_unbroken(port_section(results)))
 
     page.heading("Servers")
     page.text(
@@ -46,7 +47,7 @@ def evaluation_page(
         "rates from the validation flows. A false server is benign and flagged; a missed one is the target's "
         "and cleared. The error is their share of the decided servers, at the first verdict."
     )
-    page.table(server_section(results))
+    page.table(_unbroken(server_section(results)))
     captions = {
         "servers decided": "Test servers with at least so many flows. Algorithm 1 decides at a dotted line.",
         "false servers": "Benign servers that Algorithm 1 would flag if so many flows were enough.",
@@ -59,10 +60,15 @@ def evaluation_page(
     page.text(
         "Flows are the target's + benign ones. Scoring includes the features, but not reading the input."
     )
-    page.table(cost_section(results))
+    page.table(_unbroken(cost_section(results)))
     for line in account:
         page.text(f"{line[0].upper()}{line[1:]}.")
     return page
+
+
+def _unbroken(table: pl.DataFrame) -> pl.DataFrame:
+    """A line may break before an interval, but not inside it."""
+    return table.with_columns(pl.col(pl.String).str.replace_many([" to ", "< "], ["\xa0to\xa0", "<\xa0"]))
 
 
 def _height(results: Sequence[Result]) -> float:

@@ -1,0 +1,88 @@
+"""The default kind beside `cnn-sirinam` at n = 500: flows a second on one core, and F1 on the same splits."""
+
+import argparse
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import polars as pl
+import torch
+
+from pytools.classifiers.model import load_model
+from pytools.classifiers.networks.designs import DESIGNS
+from pytools.classifiers.networks.network import Network
+from pytools.features.sequences import size_sequence
+from pytools.flows.reading import read_table
+from pytools.report.tables import write_table
+from pytools.study.evaluation.comparison import compare
+from pytools.study.evaluation.metrics import PAPER_BASE_RATE
+from pytools.study.evaluation.trials import Candidate, Method
+
+ROOT = Path(__file__).parents[2]
+CORPUS = ROOT / "pcaps" / "corpus"
+PUBLIC = ROOT.parent / "shared" / "data" / "captures" / "benign"
+LENGTH, TRIALS, ROUNDS = 500, 2, 5
+RIVALS = (Candidate("xgboost"), Candidate("cnn-sirinam", LENGTH))
+
+
+def options(description):
+    """Networks run on one core, as the other kinds do."""
+    torch.set_num_threads(1)
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--background", type=Path, nargs="*", default=[PUBLIC] * PUBLIC.is_dir())
+    return parser.parse_args()
+
+
+def on_corpus(target, candidates, trials, background, say=lambda line: print(line, file=sys.stderr)):
+    return compare([CORPUS], CORPUS / "labels.csv", target, background, candidates, Method(trials), say)
+
+
+def logged_for(features, flows):
+    """The table as a sensor at the features' own depth would log it."""
+    return (
+        flows.select(pl.exclude("^packet\\..*$"))
+        .with_columns(
+            pl.col("sizes").list.head(features.depth.sizes),
+            pl.col("entropies").list.head(features.depth.entropies),
+        )
+        .rechunk()
+    )
+
+
+def flows_per_cpu_second(features, classifier, flows):
+    start = time.process_time()
+    scores = classifier.predict(features.of(flows, "tcp")[1])
+    return len(scores) / (time.process_time() - start)
+
+
+def speeds():
+    """From a flow table to scores, in turns. A network's speed does not depend on its weights."""
+    flows = read_table([CORPUS]).filter(proto="tcp").sample(fraction=1, shuffle=True, seed=0)
+    shipped, sizes = load_model("obfs4"), size_sequence(LENGTH)
+    sides = [
+        (shipped.features, shipped.classifier, logged_for(shipped.features, flows)),
+        (sizes, Network(DESIGNS["cnn-sirinam"].build(LENGTH)), logged_for(sizes, flows.head(2048))),
+    ]
+    rounds = [[flows_per_cpu_second(*side) for side in sides] for _ in range(ROUNDS)]
+    return [statistics.median(side) for side in zip(*rounds, strict=True)]
+
+
+def rival_table(results):
+    rates = speeds()
+    return pl.DataFrame(
+        {
+            "kind": str(result.candidate),
+            "flows a second": f"{rate:,.0f}",
+            "ratio": f"{rate / rates[-1]:,.0f}x",
+            "TPR": str(result.rate("tpr")),
+            "FPR": str(result.rate("fpr")),
+            "F1 at 1,000": str(result.f1(PAPER_BASE_RATE)),
+        }
+        for result, rate in zip(results, rates, strict=True)
+    )
+
+
+if __name__ == "__main__":
+    found = on_corpus("obfs4", RIVALS, TRIALS, options(__doc__).background)
+    write_table([rival_table(found)], "table", sys.stdout.buffer)
