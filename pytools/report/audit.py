@@ -14,6 +14,8 @@ from pytools.study.audit.payloads import WINDOW
 from pytools.study.training import THRESHOLD
 
 _STRICT_FPR = 0.001
+#: Where every bridge is found within so few flows, a chart of the wait shows nothing.
+_AT_ONCE = 2
 _RULES = {"hoeffding": "waits for a set number of flows", "sequential": "decides as soon as the flows allow"}
 
 
@@ -22,7 +24,7 @@ def audit_page(audit: Audit, flows_per_day: float, account: Account) -> Page:
     _summary(page, audit, flows_per_day)
     _giveaways(page, audit)
     _defences(page, audit, flows_per_day)
-    _waiting(page, audit)
+    _waiting(page, audit, flows_per_day)
     _precision(page, audit)
     _method(page, audit, account)
     return page
@@ -72,12 +74,13 @@ def _giveaways(page: Page, audit: Audit) -> None:
         "Giveaway, strongest first",
         f"Flows of {audit.target}",
         "Benign flows",
-        "Benign flows with all so far",
+        "Benign, with all above too",
     ]
     page.table(pl.DataFrame(rows, names, orient="row"))
     page.text(
         "A payload is the data in one packet. A burst is all that one side sends before the other answers. "
-        f"Early payloads are a flow's first {WINDOW}; randomness is measured on the first few."
+        f"Early payloads are a flow's first {WINDOW}; randomness is measured on the first few. "
+        "Each giveaway stands alone, so mending one leaves the rest, and weaker ones are not listed."
     )
     for (title, ours, benign, _), one in zip(rows, audit.giveaways, strict=True):
         caption = f"The shaded range holds {ours} of {audit.target} flows and {benign} of benign flows."
@@ -94,9 +97,9 @@ def _defences(page: Page, audit: Audit, flows_per_day: float) -> None:
         page.text(f"No defence was tried. Add --defence all to try each of {', '.join(MEASURES)}.")
         return
     page.text(
-        "Each defence is simulated on the recorded flows and meets two censors. One has not noticed, and keeps "
-        "its classifier and its thresholds. The other adapts: it learns from the defended traffic and sets "
-        "its thresholds anew. Plan for the one that adapts."
+        "Each defence is simulated on the recorded flows and meets two censors. One has not noticed, and "
+        "keeps its classifier and its thresholds. The other adapts: it learns from the defended traffic "
+        "and sets its thresholds anew. Plan for the one that adapts."
     )
     page.text(_advice(audit))
     outcomes, places = audit.outcomes, np.arange(len(audit.outcomes))
@@ -120,15 +123,26 @@ def _defences(page: Page, audit: Audit, flows_per_day: float) -> None:
         axes.invert_yaxis()
         axes.figure.legend(loc="outside upper center", ncols=2)
     columns = {
-        "Defence": [o.defence.name for o in outcomes],
-        "Found after": [_after(o.detection, flows_per_day) for o in outcomes],
-        "Flows flagged, adapted": [percent(o.rates[0].share) for o in outcomes],
-        "Benign flows flagged": [percent(o.rates[1].share) for o in outcomes],
-        "Flows flagged, unnoticed": [percent(o.unaware_tpr.share) for o in outcomes],
-        "Cost": [_cost(o) for o in outcomes],
-        "What it does": [sentence(o.defence.words) if o.defence.values else "" for o in outcomes],
+        "Defence": [_unbroken(o.defence.name) for o in outcomes],
+        "Found after": [_unbroken(_after(o.detection, flows_per_day)) for o in outcomes],
+        "By a patient censor": [
+            counted(o.paper_flows, "flow") if o.paper_flows else "never" for o in outcomes
+        ],
+        "TPR": [percent(o.rates[0].share) for o in outcomes],
+        "FPR": [percent(o.rates[1].share) for o in outcomes],
+        "TPR, not noticed": [percent(o.unaware_tpr.share) for o in outcomes],
     }
     page.table(pl.DataFrame(columns))
+    page.text(
+        "All but the last column are for the censor that adapts. The patient censor is explained below. "
+        "Counts are of the transport's own flows, without any cover."
+    )
+    rows = [(_unbroken(o.defence.name), sentence(o.defence.words), _cost(o)) for o in outcomes[1:]]
+    page.table(pl.DataFrame(rows, ["Defence", "What it does", "Cost"], orient="row"))
+
+
+def _unbroken(text: str) -> str:
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def _advice(audit: Audit) -> str:
@@ -173,23 +187,26 @@ def _cost(outcome: Outcome) -> str:
     return ", ".join(parts)
 
 
-def _waiting(page: Page, audit: Audit) -> None:
+def _waiting(page: Page, audit: Audit, flows_per_day: float) -> None:
     plain = audit.outcomes[0]
     if not plain.detection:
         return
     page.heading("How long a bridge lasts")
     strategy = plain.detection.strategy
     page.text(
-        f"The strongest censor reads {plain.view}, {_RULES[strategy.rule]} (the {strategy.rule} rule), and "
-        f"finds {percent(plain.detection.found)} of bridges while accusing {percent(strategy.false_servers)} of "
+        f"The strongest censor reads {plain.view} and {_RULES[strategy.rule]}. It finds "
+        f"{percent(plain.detection.found)} of bridges while accusing {percent(strategy.false_servers)} of "
         "benign servers. A censor that must accuse fewer has to wait longer."
-        + (
-            f" The rule of Wails et al. (NDSS 2024), which bounds the error from chance at {PAPER_ALPHA:.6f}, "
-            f"waits for {counted(plain.paper_flows, 'flow')}; a bridge cannot count on such patience."
-            if plain.paper_flows
-            else ""
-        )
     )
+    if plain.paper_flows:
+        page.text(
+            "The patient censor of Wails et al. (NDSS 2024, Algorithm 1) waits until luck alone would "
+            f"mislead it once in {1 / PAPER_ALPHA:,.0f} servers. Here that takes "
+            f"{counted(plain.paper_flows, 'flow')}, or {duration(plain.paper_flows / flows_per_day)}. A "
+            "bridge cannot count on such patience."
+        )
+    if all((o.flows_to_detect or 0) <= _AT_ONCE for o in audit.outcomes):
+        return
     shown = [(o.defence.name, np.sort(o.detection.flows)) for o in audit.outcomes if o.detection]
     last = max(30, *(2 * np.quantile(flows[np.isfinite(flows)], 0.95) for _, flows in shown))
     counts = np.unique(np.geomspace(1, last, 300).round())
@@ -220,14 +237,14 @@ def _precision(page: Page, audit: Audit) -> None:
         ("strict", max(THRESHOLD, scored.threshold_for(_STRICT_FPR))),
     ):
         tpr, fpr = scored.rates(threshold)
-        rates = (f"{percent(r.share)} ({percent(r.low)} to {percent(r.high)})" for r in (tpr, fpr))
+        rates = (_unbroken(f"{percent(r.share)} ({percent(r.low)} to {percent(r.high)})") for r in (tpr, fpr))
         prefix, false = ("", fpr.share) if fpr.positives else ("at least ", fpr.high)
         rows.append((name, *rates, *(prefix + percent(precision(tpr.share, false, n)) for n in BASE_RATES)))
     names = [
         "Threshold",
         "TPR (95% interval)",
         "FPR (95% interval)",
-        *(f"1 flow in {n:,}" for n in BASE_RATES),
+        *(f"1 in {n:,}" for n in BASE_RATES),
     ]
     page.table(pl.DataFrame(rows, names, orient="row"))
 
@@ -236,10 +253,11 @@ def _method(page: Page, audit: Audit, account: Account) -> None:
     page.heading("What this rests on")
     page.table(audit.sources().rename(str.capitalize))
     page.text(
-        f"The censor's classifiers are gradient-boosted trees, trained afresh. The flows were split {audit.split}, "
-        "and each was scored by a classifier that had not seen its part. To count flows until a bridge is found, "
-        "every server is replayed at the rate at which its own flows were flagged. The count is the median "
-        "bridge's; where fewer than half are found, it is the median of those that are."
+        "The censor's classifiers are gradient-boosted trees, trained afresh. The flows were split "
+        f"{audit.split}, and each was scored by a classifier that had not seen its part. To count flows "
+        "until a bridge is found, every server is replayed at the rate at which its own flows were "
+        "flagged. The count is the median bridge's; where fewer than half are found, it is the median of "
+        "those that are."
     )
     page.text(" ".join(map(sentence, account.damage() + account.lines("used"))))
     page.text(

@@ -25,7 +25,7 @@ def draw_histograms(
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
         # Linear near zero and logarithmic beyond, since sizes and shortfalls both span decades.
-        axes.set_xscale("symlog", linthresh=10 if high > 50 else 0.1, linscale=1)
+        axes.set_xscale("symlog", linthresh=1 if whole or high > 50 else 0.1, linscale=1)
         scale = axes.xaxis.get_transform()
         ends = scale.transform(np.array([low, high])) + np.array([-1e-3, 1e-3])
         edges = scale.inverted().transform(np.linspace(ends[0], ends[1], _BINS + 1))

@@ -35,9 +35,10 @@ def inspection_page(found: Inspection, account: Account) -> Page:
     else:
         page.table(found.readings())
         page.text(
-            "These are the dissectors that took the opening packets of each flow. Wireshark picks most of them "
-            "by port, so a name alone proves little; tls and dtls mean that it parsed a hello. A protocol that "
-            "it does recognise, at a server that is called obfuscated, points to a false alarm."
+            "These are the dissectors that took the opening packets of each flow. Wireshark picks most of "
+            "them by port, so a name alone proves little; tls and dtls mean that it parsed a hello. A "
+            "protocol that it does recognise, at a server that is called obfuscated, points to a false "
+            "alarm."
         )
     page.heading("The flows")
     page.table(found.table().drop("host"))

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from pytools.classifiers.kinds import Classifier
+from pytools.features.bursts import BURSTS
 from pytools.features.sets import FeatureSet
 from pytools.parallel import Workers
 from pytools.study.audit import packet_features
@@ -16,7 +17,7 @@ from pytools.study.labelled import Judged
 from pytools.study.training import Trainer
 
 #: What each adversary reads. The first has the features of the shipped models, and the second has more.
-VIEWS = ("the default features", "the default features and single packets")
+VIEWS = ("the outline of each flow", "the outline and the single packets of each flow")
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,17 @@ class Observer:
     """Whether the capture set-up must be hidden from it."""
 
     @property
-    def meanings(self) -> dict[str, str]:
-        return {**self.default.meanings, **packet_features.MEANINGS}
+    def _sets(self) -> list[FeatureSet]:
+        """The default features of UDP leave out entropy, which would hide a transport's randomness."""
+        return [self.default] if self.default is BURSTS else [self.default, BURSTS]
+
+    @property
+    def meanings(self) -> list[str]:
+        return [*(words for one in self._sets for words in one.meanings.values()), *packet_features.MEANINGS]
 
     def matrix(self, payloads: Payloads, rng: np.random.Generator) -> np.ndarray:
         flows = (levelled(payloads, rng) if self.level else payloads).table(rng)
-        return np.hstack([self.default.extract(flows), packet_features.extract(flows)])
+        return np.hstack([*(one.extract(flows) for one in self._sets), packet_features.extract(flows)])
 
     def view(self, name: str, matrix: np.ndarray) -> np.ndarray:
         return matrix[:, : len(self.default.meanings)] if name == VIEWS[0] else matrix

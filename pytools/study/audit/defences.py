@@ -31,7 +31,7 @@ class Measure:
 
 MEASURES = {
     "pad": Measure(
-        2, 1, 100, "pads each burst to a size that benign flows have at that place, up to {:g} times its own"
+        4, 1, 100, "pads each burst to a size that benign flows have at that place, up to {:g} times its own"
     ),
     "lower-entropy": Measure(
         0.38,

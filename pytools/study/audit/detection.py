@@ -99,8 +99,9 @@ class Detection:
         return int(np.quantile(among, 0.5, method="lower"))
 
     @property
-    def strength(self) -> tuple[float, int, float]:
-        return min(self.found, 0.5), -self.median, self.found
+    def strength(self) -> tuple[float, int, float, int]:
+        """Of two strategies that do equally well, the one that watches for longer is the better."""
+        return min(self.found, 0.5), -self.median, round(self.found, 2), len(self.strategy.needed)
 
 
 def best_detection(scored: Scored, deployment: Deployment, allowance: float, seed: int) -> Detection | None:

@@ -1,15 +1,17 @@
 """The single features that tell a transport from benign traffic, each as one range of values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from pytools.study.audit.detection import Scored
+from pytools.study.audit.packet_features import ORDINALS
+from pytools.study.audit.payloads import SMALLEST_MSS
 
-_MOST = 5
+_MOST, _MOST_OF_A_KIND = 6, 3
 _STEPS = 200
 #: TPR - FPR below this makes no giveaway.
 _WEAKEST = 0.25
@@ -20,7 +22,6 @@ _RANDOM = {"standard deviations": 5, "bits a byte": 0.25}
 
 @dataclass(frozen=True)
 class Giveaway:
-    feature: str
     meaning: str
     low: float
     high: float
@@ -43,10 +44,12 @@ class Giveaway:
             return subject.removeprefix("whether ") + ("" if self.low else ": no")
         if random := re.fullmatch("how far (.+) is from random", subject):
             if self.low <= 0 <= self.high <= _RANDOM.get(unit, 0):
-                return f"{random[1]} is as random as its length allows"
+                return f"{'even ' * ('least' in random[1])}{random[1]} is as random as its length allows"
             return f"{random[1]} is {self._range()} {unit} short of random"
         if subject.startswith("how "):
             return f"{self.meaning}: {self._range()}"
+        if subject.endswith("payload") and self.high == SMALLEST_MSS:  # all full segments read as this
+            return f"{subject} is {self.low:,.0f} {unit} or more"
         return f"{subject} is {self._range()} {unit}".strip()
 
     def _range(self) -> str:
@@ -56,7 +59,7 @@ class Giveaway:
         return f"exactly {low}" if low == high else f"{low} to {high}"
 
 
-def find_giveaways(flows: pl.DataFrame, matrix: np.ndarray, meanings: Mapping[str, str]) -> list[Giveaway]:
+def find_giveaways(flows: pl.DataFrame, matrix: np.ndarray, meanings: Sequence[str]) -> list[Giveaway]:
     """The strongest first, by TPR - FPR. A range that repeats a stronger one is passed over."""
     positive = flows["positive"].to_numpy()
     ranges = [_best_range(values[positive], values[~positive]) for values in matrix.T]
@@ -67,15 +70,19 @@ def find_giveaways(flows: pl.DataFrame, matrix: np.ndarray, meanings: Mapping[st
         if strength < _WEAKEST or len(found) == _MOST:
             break
         inside = _within(values, low, high)
-        if any(_repeats(inside, other, positive) for other in earlier):
+        alike = sum(_kind(one.meaning) == _kind(meanings[column]) for one in found)
+        if alike == _MOST_OF_A_KIND or any(_repeats(inside, other, positive) for other in earlier):
             continue
         if Scored(flows, inside.astype(float)).tells_apart(1):
             earlier.append(inside)
             everywhere = np.all(earlier, axis=0)
             together = float(everywhere[positive].mean()), float(everywhere[~positive].mean())
-            name, meaning = list(meanings.items())[column]
-            found.append(Giveaway(name, meaning, low, high, values[positive], values[~positive], together))
+            found.append(Giveaway(meanings[column], low, high, values[positive], values[~positive], together))
     return found
+
+
+def _kind(meaning: str) -> str:
+    return re.sub("|".join(ORDINALS), "", meaning)
 
 
 def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -6,23 +6,22 @@ import polars as pl
 from pytools.flows.table import flattened
 from pytools.study.audit.payloads import SMALLEST_MSS, WINDOW, places
 
-_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
-_SIDES = ("client", "server")
-_OF_A_SIDE = {
-    "smallest": "the size of the {}'s smallest early payload, in bytes",
-    "largest_short": "the size of the {}'s largest early payload below a full segment, in bytes",
-    "commonest": "the size that the {}'s short early payloads repeat most, in bytes",
-    "repeats": "how many short early payloads of the {} have one size",
-    "short": "how many early payloads of the {} are below a full segment",
-    "full": "how many early payloads of the {} fill a segment",
-    "block": "the largest number that divides the sizes of all the {}'s short early payloads",
-}
-MEANINGS = {
-    **{f"payload_{n}": f"the size of the {word} payload, in bytes" for n, word in enumerate(_ORDINALS, 1)},
-    **{f"{side}_{name}": words.format(side) for side in _SIDES for name, words in _OF_A_SIDE.items()},
-    "payloads": f"how many payloads the flow has, counted up to {WINDOW}",
-    "turns": "how many times the direction changes among the early payloads",
-}
+ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+_OF_A_SIDE = (
+    "the size of the {}'s smallest early payload, in bytes",
+    "the size of the {}'s largest early payload below a full segment, in bytes",
+    "the size that the {}'s short early payloads repeat most, in bytes",
+    "how many short early payloads of the {} have one size",
+    "how many early payloads of the {} are below a full segment",
+    "how many early payloads of the {} fill a segment",
+    "the largest number that divides the sizes of all the {}'s short early payloads",
+)
+MEANINGS = (
+    *(f"the size of the {word} payload, in bytes" for word in ORDINALS),
+    *(words.format(side) for side in ("client", "server") for words in _OF_A_SIDE),
+    f"how many payloads the flow has, counted up to {WINDOW}",
+    "how many times the direction changes among the early payloads",
+)
 
 
 def extract(flows: pl.DataFrame) -> np.ndarray:
@@ -32,7 +31,7 @@ def extract(flows: pl.DataFrame) -> np.ndarray:
     signed = np.zeros((len(flows), WINDOW), np.int32)
     signed[flow, places(flow)] = values
     sizes = np.minimum(np.abs(signed), SMALLEST_MSS)
-    columns = [*np.where(sizes > 0, sizes, np.nan)[:, : len(_ORDINALS)].T]
+    columns = [*np.where(sizes > 0, sizes, np.nan)[:, : len(ORDINALS)].T]
     for own in (signed > 0, signed < 0):
         short = np.sort(sizes * (own & (sizes < SMALLEST_MSS)), axis=1)
         repeats = (short[:, :, None] == short[:, None, :]).sum(2) * (short > 0)

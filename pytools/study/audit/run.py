@@ -84,10 +84,7 @@ class Auditor:
         flows = numbered_hosts(self.flows, self.bridges if stage.simulated_bridges else None)
         matrix = self._matrix(stage.sent)
         old, new = (
-            {
-                view: Scored(flows, one.scores(matrix, self.folds))
-                for view, one in self._adversaries(s).items()
-            }
+            {view: Scored(flows, one.scores(matrix, self.folds)) for view, one in self.adversaries(s).items()}
             for s in ((), steps)
         )
         candidates = [*new.items(), *(old.items() if steps else ())]
@@ -121,7 +118,8 @@ class Auditor:
     def _matrix(self, ours: Payloads) -> np.ndarray:
         return np.vstack([self.observer.matrix(ours, self._rng(())), self.benign_matrix])
 
-    def _adversaries(self, steps: Steps) -> dict[str, Adversary]:
+    def adversaries(self, steps: Steps) -> dict[str, Adversary]:
+        """By view, those who have learned from the flows after these steps."""
         stage = self._stage(steps)
         if not stage.adversaries:
             known = Judged(self.flows, self._matrix(stage.known))
@@ -156,7 +154,7 @@ class Auditor:
 
     def _highest_score(self, steps: Steps, rng: np.random.Generator, ours: Payloads) -> np.ndarray:
         matrix, folds = self.observer.matrix(ours, rng), self.folds[: len(ours.mss)]
-        return np.max([one.scores(matrix, folds) for one in self._adversaries(steps).values()], axis=0)
+        return np.max([one.scores(matrix, folds) for one in self.adversaries(steps).values()], axis=0)
 
 
 def _youden(scored: Scored) -> float:
