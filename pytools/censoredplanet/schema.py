@@ -54,9 +54,8 @@ FACTS = pl.Schema(
     }
 )
 
-PROBES = pl.Schema(
+_JUDGEMENT = pl.Schema(
     {
-        **FACTS,
         "page_id": pl.Int64,
         "blockpage_signature": pl.String,
         "false_positive_signature": pl.String,
@@ -65,6 +64,8 @@ PROBES = pl.Schema(
         "outcome": pl.String,
     }
 )
+
+PROBES = pl.Schema({**FACTS, **_JUDGEMENT})
 
 MEASUREMENTS = pl.Schema(
     {
