@@ -21,6 +21,7 @@ _LABELS = {"block": True, "not_block": False, "not-block": False, "unsure": None
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _LARGEST_PAGE = 16 << 20
 _SNIFFED = 512
+_FAULTS: tuple[type[Exception], ...] = (EOFError, *READ_ERRORS)
 # Only some pages come with an address, so all get the same fields: none may give a label away.
 _WRAPPING = {
     "bare": False,
@@ -111,5 +112,5 @@ def _pieces(file: Path) -> Iterator[bytes]:
         with file.open("rb") as raw, decompressed(raw) as stream:
             read = stream.readline if _has_lines(file) else stream.read
             yield from iter(lambda: read(_LARGEST_PAGE + 1), b"")
-    except (*READ_ERRORS, EOFError) as error:
+    except _FAULTS as error:
         raise InputError(f"{file}: cannot be read ({error})") from error

@@ -89,7 +89,8 @@ def _cover(pages: Records, patterns: list[str], matcher: Signatures) -> str | No
     for number, text in enumerate(text for batch in pages.batches(256) for text in batch.texts()):
         for hit in matcher.matching(text):
             matched[hit.pattern].add(number)
-    missing, chosen = set(range(len(pages))), []
+    missing = set(range(len(pages)))
+    chosen: list[str] = []
     while missing and len(chosen) < _MOST_ALTERNATIVES:
         chosen.append(max(patterns, key=lambda pattern: len(matched[pattern] & missing)))
         missing -= matched[chosen[-1]]

@@ -32,7 +32,7 @@ INDEX = pl.Schema(
         "source": pl.Categorical(),
         "wrapped": pl.Boolean,  # a labelled page, and not a probe
         "background": pl.Boolean,  # for training only
-        **dict.fromkeys(FIELDS, pl.UInt8),
+        **pl.Schema(dict.fromkeys(FIELDS, pl.UInt8)),
     }
 )
 
