@@ -13,7 +13,7 @@ from pytools.features.bursts import BURSTS
 from pytools.features.connections import CONNECTIONS
 from pytools.features.datagrams import DATAGRAMS
 from pytools.features.sets import FeatureSet
-from pytools.flows.kernels import kernel
+from pytools.flows.kernels import inlined, kernel
 
 _FILE = "xgboost.json"
 _TREES, _DEPTH = 80, 4
@@ -63,12 +63,26 @@ class Boosted:
         (folder / _FILE).write_bytes(self.saved)
 
 
+@inlined
+def _fork(splits: np.ndarray, tree: int, node: int) -> tuple:
+    """A node and its two children."""
+    return splits[tree, node], splits[tree, 2 * node + 1], splits[tree, 2 * node + 2]
+
+
+@inlined
+def _chosen(block: np.ndarray, row: int, columns: tuple, limits: tuple, values: tuple) -> np.ndarray:
+    """Which of four values a row reaches through a fork."""
+    left = values[0] if block[columns[1], row] < limits[1] else values[1]
+    right = values[2] if block[columns[2], row] < limits[2] else values[3]
+    return left if block[columns[0], row] < limits[0] else right
+
+
 @kernel
 def _margins(matrix: np.ndarray, columns: np.ndarray, limits: np.ndarray, leaves: np.ndarray) -> np.ndarray:
-    """Every split is tested for a block of rows at once, which needs no branch and fills the vector units."""
-    margins = np.zeros(len(matrix) + _BLOCK, np.float32)
+    """A tree of depth 4 is a fork of forks. Testing them all for a block of rows fills the vector units."""
+    margins = np.empty(len(matrix) + _BLOCK, np.float32)
     block = np.zeros((2 * matrix.shape[1], _BLOCK), np.float32)  # missing values going right, and going left
-    values = np.empty((_SPLITS, _BLOCK), np.float32)
+    lower, sums = np.empty((4, _BLOCK), np.float32), np.empty(_BLOCK, np.float32)
     for start in range(0, len(matrix), _BLOCK):
         for row in range(min(_BLOCK, len(matrix) - start)):
             for column in range(matrix.shape[1]):
@@ -77,21 +91,18 @@ def _margins(matrix: np.ndarray, columns: np.ndarray, limits: np.ndarray, leaves
                     value,
                     -np.inf if value != value else value,
                 )
-        sums = margins[start : start + _BLOCK]
+        sums[:] = 0
         for tree in range(len(columns)):
-            for node in range(_SPLITS - 1, -1, -1):
-                tested, limit, out = block[columns[tree, node]], limits[tree, node], values[node]
-                if 2 * node + 1 >= _SPLITS:
-                    left, right = leaves[tree, 2 * node + 1 - _SPLITS], leaves[tree, 2 * node + 2 - _SPLITS]
-                    for row in range(_BLOCK):
-                        out[row] = left if tested[row] < limit else right
-                else:
-                    lefts, rights = values[2 * node + 1], values[2 * node + 2]
-                    for row in range(_BLOCK):
-                        left, right = lefts[row], rights[row]
-                        out[row] = left if tested[row] < limit else right
+            for part in range(4):
+                tested, limited, at = _fork(columns, tree, 3 + part), _fork(limits, tree, 3 + part), 4 * part
+                values = leaves[tree, at], leaves[tree, at + 1], leaves[tree, at + 2], leaves[tree, at + 3]
+                for row in range(_BLOCK):
+                    lower[part, row] = _chosen(block, row, tested, limited, values)
+            tested, limited = _fork(columns, tree, 0), _fork(limits, tree, 0)
             for row in range(_BLOCK):
-                sums[row] += values[0, row]
+                values = lower[0, row], lower[1, row], lower[2, row], lower[3, row]
+                sums[row] += _chosen(block, row, tested, limited, values)
+        margins[start : start + _BLOCK] = sums
     return margins[: len(matrix)]
 
 

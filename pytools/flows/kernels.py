@@ -1,7 +1,9 @@
 """Loops that Numba compiles on first use, and keeps on disk for later runs."""
 
 import functools
+import importlib
 import logging
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -38,4 +40,16 @@ class _Notice(event.Listener):
         pass
 
 
+def _load_numba_without_blas() -> None:
+    """Numba imports SciPy's BLAS just to learn that it is there, which takes a quarter of a small run."""
+    blas = "scipy.linalg.cython_blas"
+    if blas not in sys.modules:
+        sys.modules[blas] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[blas]
+
+
+_load_numba_without_blas()
 event.register("numba:compile", _Notice())
