@@ -1,38 +1,18 @@
 """The committed corpus: its size, its labels, and that the lab's settings give no class away."""
 
-from pathlib import Path
-
 import polars as pl
 import pytest
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedGroupKFold
-from xgboost import XGBClassifier
 
 from pcaps.lab.corpus import ADDED
 from pytools.flows.table import COLUMNS, PAPER_DEPTH
+from tests.lab.controls import PCAPS, SETTINGS, TABLES, TARGETS, settings_auc, shape_aucs
 
-PCAPS = Path(__file__).parents[2] / "pcaps"
-TABLES = sorted((PCAPS / "corpus").glob("*.parquet"))
-SETTINGS = ("mtu", "rtt_ms", "loss", "offload", "transfer_bytes")
-TARGETS = {"obfs4": "tcp", "obfs-star": "tcp", "snowflake": "udp", "snowflake-broker": "tcp"}
 CHANCE_AUC = 0.55
 
 
 @pytest.fixture(scope="module")
 def corpus():
     return pl.read_parquet(TABLES)
-
-
-def settings_auc(flows, target):
-    """How well the settings alone tell a transport from benign flows, on servers left out of training."""
-    flows = flows.filter(pl.col("label").is_in([target, "benign"]), proto=TARGETS[target])
-    settings = flows.select(pl.col(SETTINGS).cast(pl.Float32)).to_numpy()
-    positive = (flows["label"] == target).to_numpy()
-    scores = []
-    for train, test in StratifiedGroupKFold(4).split(settings, positive, flows["server"].rank("dense")):
-        model = XGBClassifier(n_estimators=30, max_depth=5, n_jobs=1).fit(settings[train], positive[train])
-        scores.append(roc_auc_score(positive[test], model.predict_proba(settings[test])[:, 1]))
-    return sum(scores) / len(scores)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -43,6 +23,13 @@ def test_the_settings_alone_do_no_better_than_chance(corpus, target):
 def test_a_setting_that_one_class_lacks_would_be_noticed(corpus):
     lopsided = corpus.filter((pl.col("label") == "benign") | (pl.col("mtu") != 1500))
     assert settings_auc(lopsided, "obfs4") > CHANCE_AUC
+
+
+@pytest.mark.parametrize("target", ["obfs4", "obfs-star", "snowflake"])
+def test_shuffled_server_labels_do_no_better_than_chance(corpus, target):
+    true, shuffled = shape_aucs(corpus.group_by("server", maintain_order=True).head(4), target, shuffles=5)
+    assert true > 0.95
+    assert abs(shuffled.mean() - 0.5) < 0.08
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
