@@ -48,8 +48,10 @@ def _summary(page: Page, audit: Audit, flows_per_day: float) -> None:
             "of benign flows flagged (FPR)": percent(fpr.share),
         }
     )
+    verdict = audit.verdict(flows_per_day)
+    verdict = f"{verdict}." if verdict.startswith(audit.target) else sentence(verdict)
     page.text(
-        f"{audit.verdict(flows_per_day)}. The censor here watches connections (flows), flags those that look "
+        f"{verdict} The censor here watches connections (flows), flags those that look "
         f"like {audit.target}, and calls a server a bridge once enough of its flows are flagged. "
         f"It may accuse at most {percent(audit.false_servers)} of benign servers."
     )

@@ -36,12 +36,11 @@ def inspection_page(found: Inspection, account: Account) -> Page:
         page.table(found.readings())
         page.text(
             "These are the dissectors that took the opening packets of each flow. Wireshark picks most of "
-            "them by port, so a name alone proves little; tls and dtls mean that it parsed a hello. A "
-            "protocol that it does recognise, at a server that is called obfuscated, points to a false "
-            "alarm."
+            "them by port, whatever the bytes are. A name stands alone only where the dissector parsed its "
+            "protocol's opening; at a server that is called obfuscated, that points to a false alarm."
         )
     page.heading("The flows")
-    page.table(found.table().drop("host"))
+    page.table(found.table().drop("host", "proto", "target"))
     page.text(" ".join(map(sentence, account.damage() + account.lines("scored"))))
     return page
 
@@ -62,9 +61,9 @@ def _reasons(page: Page, found: Inspection) -> None:
                 range(len(pushes)), [meaning.partition(", in ")[0] for meaning in reasons["meaning"]]
             )
             axes.axvline(0, color="black", linewidth=0.8)
-            axes.set_xlabel(f"← benign     log-odds     {chart_label(card.target)} →")
+            axes.set_xlabel(f"Push towards {chart_label(card.target)}, in log-odds")
             axes.invert_yaxis()
-        page.table(reasons.drop("feature"))
+        page.table(reasons.drop("feature").rename({"meaning": "feature"}))
     caption = f"The flows' scores for {card.target}. A flow is positive from the dashed line on."
     with page.chart(caption, height=1.8) as axes:
         axes.hist(found.flows["score"].drop_nulls().to_numpy(), np.linspace(0, 1, 41), color=COLOURS[6])

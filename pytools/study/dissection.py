@@ -18,7 +18,14 @@ from pytools.errors import InputError
 MOST_PACKETS = 1500
 _OPENING = {"tcp": "tcp.len > 0 && tcp.seq < 2000", "udp": "udp.time_relative < 2"}
 _NO_PROTOCOL = ("data", "fake-field-wrapper", "tcp.segments")
-UNKNOWN = "no known protocol"
+#: Wireshark picks most dissectors by port. These fields show that one also parsed its protocol's opening.
+_PROOFS = {
+    "http": ("request_method", "response_code"),
+    "ssh": ("protocol",),
+    "stun": ("cookie",),
+    "quic": ("version",),
+    "bittorrent": ("protocol_name",),
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Ends:
 
 def dissect(capture: Path, host: str, ports: Collection[tuple[str, int]]) -> dict[Ends, str]:
     """The dissectors' reading of each flow, in words. Raises InputError if tshark is missing or fails."""
-    readings: dict[Ends, set[str]] = defaultdict(set)
+    readings: dict[Ends, set[tuple[str, bool]]] = defaultdict(set)
     server = ipaddress.ip_address(host)
     for packet in _packets(capture, _filter(server, ports)):
         proto = (packet.transport_layer or "").lower()
@@ -43,7 +50,12 @@ def dissect(capture: Path, host: str, ports: Collection[tuple[str, int]]) -> dic
         client, port = (network.src, transport.srcport) if to_server else (network.dst, transport.dstport)
         names = [layer.layer_name.lower() for layer in packet.layers]
         found = readings[Ends(proto, ipaddress.ip_address(client), int(port))]
-        found.update(_name(layer) for layer in packet.layers[names.index(proto) + 1 :])
+        above = (
+            layer
+            for layer in packet.layers[names.index(proto) + 1 :]
+            if layer.layer_name.lower() not in _NO_PROTOCOL
+        )
+        found.update(map(_reading, islice(above, 1)))
     return {ends: _words(names) for ends, names in readings.items()}
 
 
@@ -86,20 +98,15 @@ def _packets(capture: Path, display_filter: str) -> Iterator[Any]:
         loop.close()
 
 
-def _name(layer: Any) -> str:
+def _reading(layer: Any) -> tuple[str, bool]:
+    """A dissector's name, and whether it found what only its protocol sends."""
     name = str(layer.layer_name).lower()
-    if name in ("tls", "dtls") and layer.get("handshake_type") in ("1", "2"):
-        return f"{name} handshake"
-    return name
+    if name in ("tls", "dtls"):
+        return name, layer.get("handshake_type") in ("1", "2")
+    return name, any(layer.get(field) is not None for field in _PROOFS.get(name, ()))
 
 
-def _words(names: set[str]) -> str:
-    """Wireshark picks most dissectors by port, so the name of TLS counts only with a hello."""
-    words = []
-    for name in sorted(names - {*_NO_PROTOCOL, "_ws.malformed"}):
-        if name.startswith("_ws.") or f"{name} handshake" in names:
-            continue
-        words.append(
-            f"{name} without a handshake" if name in ("tls", "dtls") else name.removesuffix(" handshake")
-        )
-    return (", ".join(words) or UNKNOWN) + " (malformed)" * ("_ws.malformed" in names)
+def _words(readings: set[tuple[str, bool]]) -> str:
+    names = sorted({name for name, _ in readings if not name.startswith("_ws.")})
+    words = (name if (name, True) in readings else f"{name} (perhaps by port alone)" for name in names)
+    return ", ".join(words) or "no known protocol"

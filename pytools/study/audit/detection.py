@@ -59,10 +59,11 @@ class Scored:
         Without the second test, all that sets the user's captures apart from the others would count.
         """
         tpr, fpr = self.rates(threshold)
+        return tpr.low > max(fpr.high, (self.own_fpr(threshold) or fpr).high)
+
+    def own_fpr(self, threshold: float) -> Rate | None:
         own = ~pl.col("positive") & ~pl.col("background")
-        return tpr.low > fpr.high and (
-            self.flows.filter(own).is_empty() or tpr.low > self.rate(threshold, own).high
-        )
+        return None if self.flows.filter(own).is_empty() else self.rate(threshold, own)
 
     def host_rates(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """The share of flagged flows at each bridge, and at each benign server."""
@@ -170,6 +171,7 @@ def _strategies(
     fpr = max(benign.mean(), 1e-6)
     # Where only some bridges show, a rule that is tuned to those beats one that is tuned to the mean.
     tprs = {_diluted(min(tpr, 0.999), fpr, deployment) for tpr in (bridges.mean(), np.quantile(bridges, 0.9))}
+    tried = set()
     for tpr in sorted(tprs):
         for alpha in _ALPHAS:
             rules: dict[str, Rule] = {
@@ -178,6 +180,9 @@ def _strategies(
             }
             for name, rule in rules.items():
                 needed = _boundary(rule, looks)
+                if needed.tobytes() in tried or (needed > looks).all():
+                    continue
+                tried.add(needed.tobytes())
                 first = np.bincount(_first_look(counts, needed), minlength=len(looks) + 1)[:-1]
                 false = first.cumsum() / max(len(counts), 1) * np.mean(benign > 0)
                 if watched := int((false <= allowance).sum()):

@@ -115,10 +115,12 @@ class Audit:
         plain = self.outcomes[0]
         tpr, fpr = (percent(rate.share) for rate in plain.rates)
         if plain.detection:
-            flows = plain.detection.median
+            flows, finding = plain.detection.median, f"{self.target} is detectable"
+            if self.setup:
+                finding = f"with the set-up hidden, these {self.target} flows still stand out"
             some = "" if plain.detection.found >= 0.5 else "only some bridges show, but "
             return (
-                f"{self.target} is detectable: {some}a bridge is found after {counted(flows, 'flow')}, "
+                f"{finding}: {some}a bridge is found after {counted(flows, 'flow')}, "
                 f"which takes {duration(flows / flows_per_day)} at {flows_per_day:,g} flows a day"
             )
         if plain.told_apart:
@@ -126,17 +128,25 @@ class Audit:
                 f"{self.target} stands out (TPR {tpr}, FPR {fpr}), but no bridge is found unless more than "
                 f"{percent(self.false_servers)} of benign servers are flagged too"
             )
-        return f"{self.target} is not detectable in this data (TPR {tpr}, FPR {fpr}): no bridge is found"
+        own = plain.scored.own_fpr(THRESHOLD)
+        nearest = (
+            f"; {percent(own.share)} on the input's own benign flows" if own and own != plain.rates[1] else ""
+        )
+        return f"{self.target} is not detectable in this data (TPR {tpr}, FPR {fpr}{nearest}): no bridge is found"
 
     def cautions(self) -> list[str]:
-        """Why a real adversary might do better than this one, as far as the data shows."""
-        tpr, fpr = self.outcomes[0].rates
-        found = []
-        if not self.outcomes[0].told_apart and tpr.share - fpr.share > 0.25:
+        """Where the data is too thin for the verdict."""
+        plain, found = self.outcomes[0], []
+        (tpr, fpr), own = plain.rates, plain.scored.own_fpr(THRESHOLD)
+        if not plain.told_apart and tpr.share - max(fpr.share, (own or fpr).share) > 0.25:
             found.append(
-                f"this is no all-clear: {percent(tpr.share)} of {self.target} flows are flagged, but too few "
-                "servers were recorded, or too many of the input's benign flows are flagged too, "
-                "to rule out chance"
+                f"this is no all-clear: {self.target} flows are flagged more often than benign ones, "
+                "but too few servers were recorded to rule out chance"
+            )
+        if plain.told_apart and not own:
+            found.append(
+                "the input has no benign flows of its own, so whatever is peculiar to this recording (one "
+                f"client program, one certificate, one page) also counts against {self.target}"
             )
         if tpr.servers < _FEW_BRIDGES:
             found.append(

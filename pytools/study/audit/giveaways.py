@@ -16,7 +16,7 @@ _STEPS = 200
 #: TPR - FPR below this makes no giveaway.
 _WEAKEST = 0.25
 #: Two ranges that hold so nearly the same benign flows say the same thing.
-_SAME = 0.6
+_SAME = 0.5
 _RANDOM = {"standard deviations": 5, "bits a byte": 0.25}
 
 
@@ -42,15 +42,19 @@ class Giveaway:
         subject, _, unit = self.meaning.partition(", in ")
         if subject.startswith("whether "):
             return subject.removeprefix("whether ") + ("" if self.low else ": no")
-        if random := re.fullmatch("how far (.+) is from random", subject):
-            if self.low <= 0 <= self.high <= _RANDOM.get(unit, 0):
-                return f"{'even ' * ('least' in random[1])}{random[1]} is as random as its length allows"
-            return f"{random[1]} is {self._range()} {unit} short of random"
+        if random := re.fullmatch("how far (.+) (is|are) from random", subject):
+            length = "its length" if random[2] == "is" else "their length"
+            if max(5 * self.low, self.high) <= _RANDOM.get(unit, 0) and self.high > 0:
+                return (
+                    f"{'even ' * ('least' in random[1])}{random[1]} {random[2]} as random as {length} allows"
+                )
+            return f"{random[1]} {random[2]} {self._range()} {unit} short of random"
         if subject.startswith("how "):
             return f"{self.meaning}: {self._range()}"
         if subject.endswith("payload") and self.high == SMALLEST_MSS:  # all full segments read as this
             return f"{subject} is {self.low:,.0f} {unit} or more"
-        return f"{subject} is {self._range()} {unit}".strip()
+        verb = "come to" if subject.startswith("the bytes") else "is"
+        return f"{subject} {verb} {self._range()} {unit}".strip()
 
     def _range(self) -> str:
         low, high = (

@@ -11,16 +11,16 @@ _OF_A_SIDE = (
     "the size of the {}'s smallest early payload, in bytes",
     "the size of the {}'s largest early payload below a full segment, in bytes",
     "the size that the {}'s short early payloads repeat most, in bytes",
-    "how many short early payloads of the {} have one size",
-    "how many early payloads of the {} are below a full segment",
-    "how many early payloads of the {} fill a segment",
+    "the number of the {}'s short early payloads that share one size",
+    "the number of the {}'s early payloads below a full segment",
+    "the number of the {}'s early payloads that fill a segment",
     "the largest number that divides the sizes of all the {}'s short early payloads",
 )
 MEANINGS = (
     *(f"the size of the {word} payload, in bytes" for word in ORDINALS),
     *(words.format(side) for side in ("client", "server") for words in _OF_A_SIDE),
-    f"how many payloads the flow has, counted up to {WINDOW}",
-    "how many times the direction changes among the early payloads",
+    f"the number of payloads (counted up to {WINDOW})",
+    "the number of changes of direction among the early payloads",
 )
 
 
