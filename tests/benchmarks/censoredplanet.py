@@ -39,11 +39,13 @@ def cost_of(module, *arguments):
     """Of a whole process and its workers. Memory is the peak of the sum of their resident sets."""
     before, start, memory = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter(), 0
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+        top = psutil.Process(run.pid)
         while run.poll() is None:
             with suppress(psutil.Error):
-                memory = max(memory, sum(one.memory_info().rss for one in [run, *run.children(True)]))
-            time.sleep(0.1)
+                memory = max(memory, sum(one.memory_info().rss for one in [top, *top.children(True)]))
+            with suppress(subprocess.TimeoutExpired):
+                run.wait(0.3)
         if run.returncode:
             sys.exit(run.stderr.read())
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
