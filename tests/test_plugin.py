@@ -30,7 +30,7 @@ def test_once_installed_a_plain_run_writes_the_committed_log(cli, tmp_path):
         read_table([log]).drop("uid") for log in (tmp_path / "flow_shape.log", WRITTEN / "flow_shape.log.gz")
     )
     assert_frame_equal(fresh, committed, check_row_order=False)
-    subprocess.run(["zeek", "-a", "FlowShape/paper"], cwd=tmp_path, env=environment, check=True)
+    subprocess.run(["zeek", "-a", "paper"], cwd=tmp_path, env=environment, check=True)
 
 
 def test_install_without_zeek_says_what_to_do(cli):

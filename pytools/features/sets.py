@@ -74,7 +74,7 @@ class FeatureSet:
 
     def _require_depth(self, flows: pl.DataFrame, ours: np.ndarray) -> None:
         if self.depth.packets and "packet.lengths" not in flows.columns:
-            raise InputError("the model needs unfiltered packets, which Zeek logs with @load FlowShape/paper")
+            raise InputError("the model needs unfiltered packets, which Zeek logs with @load paper")
         for column, needed in (("max_sizes", self.depth.sizes), ("max_entropies", self.depth.entropies)):
             if (recorded := flows[column].filter(ours).min()) is not None and recorded < needed:  # type: ignore[operator]
                 raise InputError(

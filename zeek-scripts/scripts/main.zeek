@@ -248,6 +248,15 @@ event udp_contents(u: connection, is_orig: bool, contents: string)
 	add_datagram(u, is_orig, contents);
 	}
 
+# Only if these are raised as well does Zeek update the byte counts before udp_contents runs.
+event udp_request(u: connection)
+	{
+	}
+
+event udp_reply(u: connection)
+	{
+	}
+
 @else
 
 event udp_request(u: connection)
