@@ -16,7 +16,7 @@ from pytools.errors import InputError, UsageError
 from pytools.features.sets import FeatureSet
 from pytools.files import shipped
 
-DEFAULT_MODELS = ("obfs4", "obfs-star")
+DEFAULT_MODELS = ("obfs4", "obfs-star", "snowflake", "obfs4-conn")
 _CARD = "card.json"
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import bz2
 import gzip
 import lzma
@@ -6,6 +7,7 @@ import shutil
 from collections import Counter, defaultdict
 
 import polars as pl
+import pyshark
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -148,15 +150,14 @@ def test_the_plugins_trace_is_the_one_built_here():
 
 @pytest.mark.skipif(shutil.which("tshark") is None, reason="tshark is not on PATH")
 def test_both_readers_agree_with_pyshark():
-    from pytools.study.dissection import dissected_packets
-
-    expected = defaultdict(list)
-    for packet in dissected_packets(
-        TRACES / "traps.pcap", "tcp.port in {1001, 1002, 1007, 1011} && tcp.len > 0"
-    ):
-        ports = int(packet.tcp.srcport), int(packet.tcp.dstport)
-        expected[min(ports)].append(int(packet.tcp.len) * (1 if ports[0] > ports[1] else -1))
-    assert len(expected) == 4
-    for source in (TRACES / "traps.pcap", WRITTEN / "traps.paper.flow_shape.log.gz"):
-        rows = read_table([source], PAPER_DEPTH).filter(pl.col("id.resp_p").is_in(list(expected)))
-        assert dict(rows.select("id.resp_p", "sizes").rows()) == expected
+    plain, expected = [1001, 1002, 1007, 1011, 2001, 2002], defaultdict(list)
+    with pyshark.FileCapture(TRACES / "traps.pcap", eventloop=asyncio.new_event_loop()) as packets:
+        for packet in packets:
+            layer = packet[packet.transport_layer]
+            size = int(layer.len) if packet.transport_layer == "TCP" else int(layer.length) - 8
+            source, target = int(layer.srcport), int(layer.dstport)
+            if size and min(source, target) in plain:
+                expected[min(source, target)].append(size if source > target else -size)
+    for reading in (TRACES / "traps.pcap", WRITTEN / "traps.paper.flow_shape.log.gz"):
+        rows = read_table([reading], PAPER_DEPTH).filter(pl.col("id.resp_p").is_in(plain))
+        assert dict(rows.select("id.resp_p", "sizes").rows()) == expected != {}
