@@ -37,7 +37,7 @@ def draw_histograms(
     if span:
         first, last = edges.searchsorted(span[0], "right") - 1, edges.searchsorted(span[1], "right")
         axes.axvspan(
-            edges[first], edges[min(last, len(edges) - 1)], color="#f6e7c8", zorder=0, label="the giveaway"
+            edges[first], edges.take(last, mode="clip"), color="#f6e7c8", zorder=0, label="the giveaway"
         )
     axes.set_xlim(edges[0], edges[-1])
     axes.set_xlabel(sentence(meaning).rstrip("."))

@@ -47,7 +47,10 @@ def _apart(ours: np.ndarray, theirs: np.ndarray) -> bool:
     if min(len(ours), len(theirs)) < _FEWEST_FLOWS:
         return False
     shares = [np.bincount(side, minlength=LARGEST_MSS + 1) / len(side) for side in (ours, theirs)]
-    return bool(np.abs(shares[0] - shares[1]).sum() / 2 >= _SEPARATES)
+    pooled = (len(ours) * shares[0] + len(theirs) * shares[1]) / (len(ours) + len(theirs))
+    # Two small samples of one set-up differ by about this much.
+    chance = np.sqrt(pooled * (1 - pooled) * (1 / len(ours) + 1 / len(theirs)) / (2 * np.pi)).sum()
+    return bool(np.abs(shares[0] - shares[1]).sum() / 2 - chance >= _SEPARATES * (1 - chance))
 
 
 def levelled(payloads: Payloads, rng: np.random.Generator) -> Payloads:
@@ -59,7 +62,7 @@ def levelled(payloads: Payloads, rng: np.random.Generator) -> Payloads:
     if not payloads.tcp:
         return payloads
     opens, long = payloads.opens_burst, payloads.size >= SMALLEST_MSS
-    earlier = np.cumsum(long) - long
+    earlier: np.ndarray = np.cumsum(long) - long
     first = np.flatnonzero(earlier == earlier[opens][np.cumsum(opens) - 1])
     joined, long = payloads.rows(first), long[first]
     grade = np.where(joined.bias > 1, 2, np.where(changes(joined.flow) & (joined.bias > 0), 0.2, 0))

@@ -132,7 +132,7 @@ class Audit:
         nearest = (
             f"; {percent(own.share)} on the input's own benign flows" if own and own != plain.rates[1] else ""
         )
-        return f"{self.target} is not detectable in this data (TPR {tpr}, FPR {fpr}{nearest}): no bridge is found"
+        return f"{self.target} is not detectable in this data (TPR {tpr}, FPR {fpr}{nearest})"
 
     def cautions(self) -> list[str]:
         """Where the data is too thin for the verdict."""
@@ -149,10 +149,13 @@ class Audit:
                 f"client program, one certificate, one page) also counts against {self.target}"
             )
         if tpr.servers < _FEW_BRIDGES:
-            found.append(
-                f"only {counted(tpr.servers, f'{self.target} server')} to go by: "
-                "if bridges differ from one another, record more of them"
-            )
+            risk = "if bridges differ from one another, record more of them"
+            if "by time" in self.split:
+                risk = (
+                    "the censor learned from the very servers that it judged, and almost any one server "
+                    "can be recognised so. Record three or more"
+                )
+            found.append(f"only {counted(tpr.servers, f'{self.target} server')} to go by: {risk}")
         if fpr.servers < max(ENOUGH_SERVERS, 1 / self.false_servers):
             found.append(
                 f"{counted(fpr.servers, 'benign server')} are too few to measure "

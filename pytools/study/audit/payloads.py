@@ -1,6 +1,7 @@
 """The early payloads of some flows, one row each, as they cross the wire. Defences work on these."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -115,7 +116,10 @@ class Payloads:
     def replaced(self, chosen: np.ndarray, other: "Payloads") -> "Payloads":
         """With the chosen flows as `other` has them."""
         parts = self.rows(~chosen[self.flow]), other.rows(chosen[other.flow])
-        both = replace(self, **{n: np.concatenate([getattr(part, n) for part in parts]) for n in _BY_PAYLOAD})
+        joined: dict[str, Any] = {
+            n: np.concatenate([getattr(part, n) for part in parts]) for n in _BY_PAYLOAD
+        }
+        both = replace(self, **joined)
         return both.rows(np.argsort(both.flow, kind="stable"))
 
     def resized(self, sizes: np.ndarray, rng: np.random.Generator) -> "Payloads":
