@@ -62,7 +62,7 @@ def audit(
         f"{counted(count, f'{traffic} flow')} to {counted(servers, 'server')} from {origin}"
         for traffic, origin, count, servers in found.sources().rows()
     )
-    say(f"{'; '.join(sources)}; split {found.split}")
+    say(f"{'; '.join(sources)}; split: {found.split}")
     for line in [found.verdict(flows_per_day), *found.cautions()]:
         say(line)
     for number, giveaway in enumerate(found.giveaways, 1):

@@ -55,6 +55,8 @@ def _summary(page: Page, audit: Audit, flows_per_day: float) -> None:
         f"like {audit.target}, and calls a server a bridge once enough of its flows are flagged. "
         f"It may accuse at most {percent(audit.false_servers)} of benign servers."
     )
+    if len(audit.outcomes) > 1:
+        page.text(_advice(audit))
     for caution in audit.cautions():
         page.text(sentence(caution), warning=True)
 
@@ -82,7 +84,8 @@ def _giveaways(page: Page, audit: Audit) -> None:
     page.text(
         "A payload is the data in one packet. A burst is all that one side sends before the other answers. "
         f"Early payloads are a flow's first {WINDOW}; randomness is measured on the first few. "
-        "Each giveaway stands alone, so mending one leaves the rest, and weaker ones are not listed."
+        "Only the two strongest giveaways of each kind (bursts, single payloads, randomness) are listed, so "
+        "audit again after mending them."
     )
     for (title, ours, benign, _), one in zip(rows, audit.giveaways, strict=True):
         caption = f"The shaded range holds {ours} of {audit.target} flows and {benign} of benign flows."
@@ -103,7 +106,6 @@ def _defences(page: Page, audit: Audit, flows_per_day: float) -> None:
         "keeps its classifier and its thresholds. The other adapts: it learns from the defended traffic "
         "and sets its thresholds anew. Plan for the one that adapts."
     )
-    page.text(_advice(audit))
     outcomes, places = audit.outcomes, np.arange(len(audit.outcomes))
     caption = (
         "The share of bridges that each censor finds, and after how many flows. Shorter bars are better."
@@ -152,9 +154,9 @@ def _advice(audit: Audit) -> str:
     if not plain.detection:
         exposing = [o.defence.name for o in defended if o.detection]
         return (
-            f"These make bridges easier to find: {', '.join(exposing)}."
+            f"These defences make bridges easier to find: {', '.join(exposing)}."
             if exposing
-            else "None is needed here."
+            else "None of the defences is needed here."
         )
     before, effects = plain.detection, []
     for outcome in defended:
@@ -166,7 +168,7 @@ def _advice(audit: Audit) -> str:
         elif after.median >= max(2 * before.median, before.median + 5):
             effects.append(f"{name} delays discovery to {counted(after.median, 'flow')}")
     if not effects:
-        return "Against a censor that adapts, none of these hides most bridges or buys more than a few flows."
+        return "Against a censor that adapts, no defence that was tried hides many bridges or buys much time."
     return f"Against a censor that adapts: {'; '.join(effects)}." + " The rest buy little." * (
         len(effects) < len(defended)
     )
@@ -185,7 +187,7 @@ def _cost(outcome: Outcome) -> str:
         if share
     ]
     if np.isfinite(lifetime := outcome.defence.deployment.lifetime):
-        parts.append(f"{1000 / lifetime:,.3g} addresses for 1,000 flows")
+        parts.append(f"{round(1000 / lifetime, 3):,g} addresses for 1,000 flows")
     return ", ".join(parts)
 
 
@@ -255,11 +257,10 @@ def _method(page: Page, audit: Audit, account: Account) -> None:
     page.heading("What this rests on")
     page.table(audit.sources().rename(str.capitalize))
     page.text(
-        "The censor's classifiers are gradient-boosted trees, trained afresh. The flows were split "
-        f"{audit.split}, and each was scored by a classifier that had not seen its part. To count flows "
-        "until a bridge is found, every server is replayed at the rate at which its own flows were "
-        "flagged. The count is the median bridge's; where fewer than half are found, it is the median of "
-        "those that are."
+        "The censor's classifiers are gradient-boosted trees, trained afresh. Each flow was scored by one "
+        f"that had not seen its part of the data (split: {audit.split}). To count flows until a bridge is "
+        "found, every server is replayed at the rate at which its own flows were flagged. The count is the "
+        "median bridge's; where fewer than half are found, it is the median of those that are."
     )
     page.text(" ".join(map(sentence, account.damage() + account.lines("used"))))
     page.text(

@@ -29,7 +29,7 @@ def draw_histograms(
         scale = axes.xaxis.get_transform()
         ends = scale.transform(np.array([low, high])) + np.array([-1e-3, 1e-3])
         edges = scale.inverted().transform(np.linspace(ends[0], ends[1], _BINS + 1))
-        edges = np.unique(np.floor(edges) + 0.5 - (edges <= low)) if whole else edges
+        edges = np.unique(np.ceil(edges) - 0.5) if whole else edges
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     for (name, everything), values, colour in zip(sides.items(), known, (OURS, BENIGN), strict=False):
         shares = np.histogram(values, edges)[0] / len(everything)
@@ -47,7 +47,7 @@ def draw_histograms(
 
 
 def set_title(axes: Axes, text: str) -> None:
-    axes.set_title(textwrap.fill(text, 95), loc="left", fontweight="bold", fontsize=10)
+    axes.set_title(textwrap.fill(text, 90), loc="left", fontweight="bold", fontsize=10)
 
 
 def sentence(text: str) -> str:

@@ -22,7 +22,7 @@ def test_an_unseen_transport_from_capture_to_report(cli, tmp_path):
     assert table["defence"].to_list() == ["none", "cover+ephemeral=50"]
     assert table["tpr"][0] > 0.9 and table["fpr"][0] < 0.02
     assert table["days_to_detect"][0] == pytest.approx(table["flows_to_detect"][0] / 10)
-    assert "from the built-in corpus; split by server" in done.stderr
+    assert "from the built-in corpus; split: by server" in done.stderr
     assert "giveaway 1" in done.stderr
     page = report.read_text()
     assert "&lt;b&gt;$new" in page and target not in page

@@ -39,7 +39,7 @@ MEASURES = {
         0.45,
         "recodes the bytes so that each bridge has its own share of set bits, up to {:g} from a half",
     ),
-    "ephemeral": Measure(20, 1, 10**9, "moves the bridge to a new address every {:g} flows"),
+    "ephemeral": Measure(20, 1, 10**9, "moves the bridge to a new address after every {:g} of its flows"),
     "polymorphic": Measure(
         8,
         2,

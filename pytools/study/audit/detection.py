@@ -105,6 +105,16 @@ class Detection:
         return min(self.found, 0.5), -self.median, round(self.found, 2), len(self.strategy.needed)
 
 
+@dataclass(frozen=True)
+class _Replays:
+    """A row for each replay of a bridge, and a column for each look."""
+
+    own: np.ndarray
+    """The transport's flows so far."""
+    flagged: np.ndarray
+    """The flagged flows so far, cover included."""
+
+
 def best_detection(scored: Scored, deployment: Deployment, allowance: float, seed: int) -> Detection | None:
     """None if no strategy finds more bridges than chance would."""
     found: list[Detection] = []
@@ -147,27 +157,29 @@ def _looks(deployment: Deployment) -> np.ndarray:
     return np.union1d(_LOOKS, further)
 
 
-def _replays(rates: np.ndarray, looks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The flagged flows so far, for each rate and look."""
-    return rng.binomial(np.diff(looks, prepend=0), rates[:, None]).cumsum(1, dtype=np.int32)
+def _flagged(flows: np.ndarray, rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each rate and look, how many of the `flows` so far are flagged."""
+    return rng.binomial(np.diff(flows, prepend=0), rates[:, None]).cumsum(1, dtype=np.int32)
 
 
 def _repeated(rates: np.ndarray) -> np.ndarray:
     return np.repeat(rates, -(-_REPLAYS // max(len(rates), 1)))
 
 
-def _bridge_replays(scored: Scored, threshold: float, deployment: Deployment, seed: int) -> np.ndarray:
+def _bridge_replays(scored: Scored, threshold: float, deployment: Deployment, seed: int) -> _Replays:
+    """Cover is spread evenly among the transport's flows, and is flagged like some benign server's."""
     rng, (bridges, benign) = np.random.default_rng(seed), scored.host_rates(threshold)
-    bridges = _repeated(bridges)
-    rates = (bridges + deployment.cover * rng.choice(benign, len(bridges))) / (1 + deployment.cover)
-    return _replays(rates, _looks(deployment), rng)
+    bridges, looks = _repeated(bridges), _looks(deployment)
+    own = (looks / (1 + deployment.cover) + 0.999 * rng.random((len(bridges), 1))).astype(np.int32)
+    cover = _flagged(looks - own, rng.choice(benign, len(bridges)), rng) if deployment.cover else 0
+    return _Replays(own, _flagged(own, bridges, rng) + cover)
 
 
 def _strategies(
     scored: Scored, threshold: float, deployment: Deployment, allowance: float, seed: int
 ) -> Iterator[Strategy]:
     looks, (bridges, benign) = _looks(deployment), scored.host_rates(threshold)
-    counts = _replays(_repeated(benign[benign > 0]), looks, np.random.default_rng(seed))
+    counts = _flagged(looks, _repeated(benign[benign > 0]), np.random.default_rng(seed))
     fpr = max(benign.mean(), 1e-6)
     # Where only some bridges show, a rule that is tuned to those beats one that is tuned to the mean.
     tprs = {_diluted(min(tpr, 0.999), fpr, deployment) for tpr in (bridges.mean(), np.quantile(bridges, 0.9))}
@@ -205,7 +217,9 @@ def _first_look(counts: np.ndarray, needed: np.ndarray) -> np.ndarray:
     return np.where(crossed.any(1), crossed.argmax(1), len(needed))
 
 
-def _detection(strategy: Strategy, bridges: np.ndarray, deployment: Deployment) -> Detection:
-    own = np.ceil(_looks(deployment)[: len(strategy.needed)] / (1 + deployment.cover))
-    flows = np.append(own, np.inf)[_first_look(bridges, strategy.needed)]
-    return Detection(strategy, np.where(flows <= deployment.lifetime, flows, np.inf))
+def _detection(strategy: Strategy, bridges: _Replays, deployment: Deployment) -> Detection:
+    look = _first_look(bridges.flagged, strategy.needed)
+    own = bridges.own[np.arange(len(look)), np.minimum(look, len(strategy.needed) - 1)].clip(1)
+    return Detection(
+        strategy, np.where((look < len(strategy.needed)) & (own <= deployment.lifetime), own, np.inf)
+    )

@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from pytools.study.audit.detection import Scored
-from pytools.study.audit.packet_features import ORDINALS
 from pytools.study.audit.payloads import SMALLEST_MSS
 
-_MOST, _MOST_OF_A_KIND = 6, 3
+_MOST, _MOST_OF_A_KIND = 6, 2
 _STEPS = 200
 #: TPR - FPR below this makes no giveaway.
 _WEAKEST = 0.25
@@ -64,7 +63,7 @@ class Giveaway:
 
 
 def find_giveaways(flows: pl.DataFrame, matrix: np.ndarray, meanings: Sequence[str]) -> list[Giveaway]:
-    """The strongest first, by TPR - FPR. A range that repeats a stronger one is passed over."""
+    """The strongest first, by TPR - FPR. Only two are of one kind, and none repeats a stronger one."""
     positive = flows["positive"].to_numpy()
     ranges = [_best_range(values[positive], values[~positive]) for values in matrix.T]
     found: list[Giveaway] = []
@@ -86,7 +85,7 @@ def find_giveaways(flows: pl.DataFrame, matrix: np.ndarray, meanings: Sequence[s
 
 
 def _kind(meaning: str) -> str:
-    return re.sub("|".join(ORDINALS), "", meaning)
+    return next((kind for kind in ("random", "burst", "datagram") if kind in meaning), "payload")
 
 
 def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -6,7 +6,7 @@ import polars as pl
 from pytools.flows.table import flattened
 from pytools.study.audit.payloads import SMALLEST_MSS, WINDOW, places
 
-ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _OF_A_SIDE = (
     "the size of the {}'s smallest early payload, in bytes",
     "the size of the {}'s largest early payload below a full segment, in bytes",
@@ -17,7 +17,7 @@ _OF_A_SIDE = (
     "the largest number that divides the sizes of all the {}'s short early payloads",
 )
 MEANINGS = (
-    *(f"the size of the {word} payload, in bytes" for word in ORDINALS),
+    *(f"the size of the {word} payload, in bytes" for word in _ORDINALS),
     *(words.format(side) for side in ("client", "server") for words in _OF_A_SIDE),
     f"the number of payloads (counted up to {WINDOW})",
     "the number of changes of direction among the early payloads",
@@ -31,7 +31,7 @@ def extract(flows: pl.DataFrame) -> np.ndarray:
     signed = np.zeros((len(flows), WINDOW), np.int32)
     signed[flow, places(flow)] = values
     sizes = np.minimum(np.abs(signed), SMALLEST_MSS)
-    columns = [*np.where(sizes > 0, sizes, np.nan)[:, : len(ORDINALS)].T]
+    columns = [*np.where(sizes > 0, sizes, np.nan)[:, : len(_ORDINALS)].T]
     for own in (signed > 0, signed < 0):
         short = np.sort(sizes * (own & (sizes < SMALLEST_MSS)), axis=1)
         repeats = (short[:, :, None] == short[:, None, :]).sum(2) * (short > 0)

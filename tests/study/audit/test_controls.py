@@ -52,15 +52,15 @@ def test_a_planted_giveaway_is_named_first(audit, corpus):
     assert found.outcomes[0].flows_to_detect <= 3
 
 
-def test_planted_randomness_is_named_in_plain_words(audit, corpus):
+def test_planted_randomness_is_named_in_plain_words(audit, corpus, monkeypatch):
+    monkeypatch.setattr("pytools.study.audit.traffic.ENOUGH_SERVERS", 5)
     flows = relabelled(corpus.filter(pl.col("program").str.starts_with("curl-")), 6, 5)
     rng = np.random.default_rng(0)
     counts = [np.bincount(rng.integers(0, 256, abs(size))) for size in flows["sizes"].list.first()]
     entropy = pl.Series([pl.Series(c[c > 0]).entropy(2) for c in counts], dtype=pl.Float32)
     planted = pl.concat_list(entropy, pl.col("entropies").list.slice(1))
     flows = flows.with_columns(entropies=pl.when(label="new").then(planted).otherwise("entropies"))
-    claims = [giveaway.claim for giveaway in audit(flows, "new").giveaways]
-    assert "the first payload is as random as its length allows" in claims
+    assert audit(flows, "new").giveaways[0].claim == "the first payload is as random as its length allows"
 
 
 def test_obfs4_is_found_below_the_threshold_of_algorithm_1(obfs4):

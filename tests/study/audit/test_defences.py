@@ -85,7 +85,7 @@ def test_defences_that_fool_an_unaware_adversary_are_undone_by_retraining(obfs4)
 def test_defences_are_named_combined_and_given_values():
     tried = parse_defences(["pad+ephemeral=5", "none", "all", "pad"])
     assert [defence.name for defence in tried] == ["none", "pad+ephemeral=5", *defences.MEASURES]
-    assert tried[1].values == {"pad": 2, "ephemeral": 5}
+    assert tried[1].values == {"pad": 4, "ephemeral": 5}
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,10 @@ def test_an_address_that_is_dropped_in_time_is_not_found():
     assert short is None
 
 
+def test_cover_does_not_hide_the_one_flow_of_an_ephemeral_address():
+    assert detect(scored([1] * 20, [0] * 200), lifetime=1, cover=50).found == 1
+
+
 def test_the_papers_wait_follows_its_formula():
     assert paper_flows(1, 0, Deployment()) == 30
     assert paper_flows(1, 0, Deployment(lifetime=29)) is None
