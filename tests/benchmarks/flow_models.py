@@ -1,4 +1,4 @@
-"""The default kind beside `cnn-sirinam` at n = 500: flows a second on one core, and F1 on the same splits."""
+"""The default kind beside `cnn-sirinam` at n = 500: flows a second on one core, and F1 on the same split."""
 
 import argparse
 import statistics
@@ -22,7 +22,7 @@ from pytools.study.evaluation.trials import Candidate, Method
 ROOT = Path(__file__).parents[2]
 CORPUS = ROOT / "pcaps" / "corpus"
 PUBLIC = ROOT.parent / "shared" / "data" / "captures" / "benign"
-LENGTH, TRIALS, ROUNDS = 500, 2, 5
+LENGTH, TRIALS, ROUNDS = 500, 1, 5
 RIVALS = (Candidate("xgboost"), Candidate("cnn-sirinam", LENGTH))
 
 

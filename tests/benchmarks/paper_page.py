@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from pytools.classifiers.kinds import Examples
+from pytools.classifiers.networks.designs import DESIGNS
 from pytools.files import written_whole
 from pytools.hosts.rules import RULES, Hoeffding
-from pytools.hosts.sequential import Sequential
 from pytools.study.evaluation.metrics import PAPER_BASE_RATE, short
 from pytools.study.evaluation.results import FPR_PARTS
 from pytools.study.evaluation.trials import Candidate
@@ -22,8 +22,9 @@ PAGE = flow_models.ROOT / "docs" / "paper.md"
 PRINTED = tomllib.loads(Path(__file__).with_name("paper_figures.toml").read_text())
 TARGETS = ("obfs4", "obfs-star", "snowflake", "snowflake-broker")
 TREES = ("tree-entropy", "tree-header", "tree-timing", "tree-entropy-header")
-NETWORKS = ("cnn-sirinam", "cnn-rimmer", "sdae")
-NETWORK_LENGTH, NETWORK_EPOCHS, NETWORK_TRIALS, TIMED_FLOWS = 100, 15, 2, 1024
+#: With their epochs.
+NETWORKS = {"cnn-sirinam": 10, "cnn-rimmer": 15, "sdae": 15}
+NETWORK_LENGTH, NETWORK_TRIALS, TIMED_BATCHES = 100, 2, 4
 
 
 def measure(background):
@@ -31,7 +32,7 @@ def measure(background):
     found = {}
     for target in TARGETS:
         quick = ["xgboost", *((*TREES, "hand-tuned") if target.startswith("obfs") else ())]
-        networks = [Candidate(name, NETWORK_LENGTH, NETWORK_EPOCHS) for name in NETWORKS]
+        networks = [Candidate(name, NETWORK_LENGTH, epochs) for name, epochs in NETWORKS.items()]
         for candidates, trials in ((list(map(Candidate, quick)), 10), (networks, NETWORK_TRIALS)):
             print(f"{target}: {'; '.join(map(str, candidates))}", file=sys.stderr)
             for result in flow_models.on_corpus(target, candidates, trials, background):
@@ -105,20 +106,21 @@ def validation_table(found):
 def cost_table():
     """Training is timed between the progress lines of the last stage, so that setting up does not count."""
     for kind in NETWORKS:
+        flows = TIMED_BATCHES * DESIGNS[kind].batch
         for length, (seconds, rate) in PRINTED["V"][kind].items():
-            matrix = np.random.default_rng(0).uniform(-1, 1, (TIMED_FLOWS, int(length))).astype(np.float32)
+            matrix = np.random.default_rng(0).uniform(-1, 1, (flows, int(length))).astype(np.float32)
             stamps = []
 
             def stamp(line, stamps=stamps):
                 if "pre-training" not in line:
                     stamps.append(time.process_time())
 
-            examples = Examples(matrix, matrix[:, 0] > 0, np.ones(TIMED_FLOWS), status=stamp)
+            examples = Examples(matrix, matrix[:, 0] > 0, np.ones(flows), status=stamp)
             classifier = Candidate(kind, int(length), 1).kind.fit(examples)
             start = time.process_time()
             classifier.predict(matrix)
-            scored = TIMED_FLOWS / (time.process_time() - start)
-            epoch = np.median(np.diff(stamps)) * len(stamps) * 100_000 / TIMED_FLOWS
+            scored = flows / (time.process_time() - start)
+            epoch = np.median(np.diff(stamps)) * len(stamps) * 100_000 / flows
             yield {
                 "kind": kind,
                 "n": length,
@@ -128,14 +130,10 @@ def cost_table():
 
 
 def flows_needed_table():
-    one = np.ones(1, int)
     for alpha, printed in PRINTED["VI"]["flows"].items():
         row = {"alpha": alpha}
         for (tpr, fpr), figure in zip(PRINTED["VI"]["rates"], printed, strict=True):
-            sequential = Sequential(tpr, fpr, None, float(alpha)).needed(one, one).item()
-            row[f"TPR {tpr}, FPR {fpr}"] = (
-                f"{Hoeffding(tpr, fpr, float(alpha)).enough:,} [{figure:,}] / {sequential}"
-            )
+            row[f"TPR {tpr}, FPR {fpr}"] = f"{Hoeffding(tpr, fpr, float(alpha)).enough:,} [{figure:,}]"
         yield row
 
 
@@ -145,7 +143,7 @@ def host_table(found):
             *(pl.concat(trial.verdicts[rule] for trial in found[target, kind].trials) for rule in RULES)
         )
         for target in TARGETS[:2]
-        for kind in ("xgboost", "cnn-sirinam", "tree-entropy-header")
+        for kind in ("xgboost", "cnn-sirinam", *TREES, "hand-tuned")
     }
     return host_rules.comparison_table(races).iter_rows(named=True)
 

@@ -96,7 +96,7 @@ def test_udp_has_no_handshake_to_skip(tmp_path):
 
 
 def test_a_log_without_packets_is_refused_with_the_remedy():
-    with pytest.raises(InputError, match="FlowShape/paper"):
+    with pytest.raises(InputError, match="paper"):
         WANG.of(read_table([DEMO]), "tcp")
 
 

@@ -45,17 +45,18 @@ def _same_padding(length: int, size: int, stride: int, value: float) -> nn.Modul
 
 
 def _sirinam(length: int) -> nn.Sequential:
-    layers: list[nn.Module] = [nn.Unflatten(1, (1, length))]
+    """A sequence is held as an image one pixel high, with its channels last, which trains faster."""
+    layers: list[nn.Module] = [nn.Unflatten(1, (1, 1, length))]
     for before, filters in pairwise((1, 32, 64, 128, 256)):
         for inputs in (before, filters):
-            layers += [_same_padding(length, 8, 1, 0), nn.Conv1d(inputs, filters, 8)]
-            layers += [nn.BatchNorm1d(filters, _EPSILON), nn.ELU() if before == 1 else nn.ReLU()]
-        layers += [_same_padding(length, 8, 4, -math.inf), nn.MaxPool1d(8, 4), nn.Dropout(0.1)]
+            layers += [_same_padding(length, 8, 1, 0), nn.Conv2d(inputs, filters, (1, 8))]
+            layers += [nn.BatchNorm2d(filters, _EPSILON), nn.ELU() if before == 1 else nn.ReLU()]
+        layers += [_same_padding(length, 8, 4, -math.inf), nn.MaxPool2d((1, 8), (1, 4)), nn.Dropout(0.1)]
         length = math.ceil(length / 4)
     layers.append(nn.Flatten())
     for inputs, dropout in ((256 * length, 0.7), (512, 0.5)):
         layers += [nn.Linear(inputs, 512), nn.BatchNorm1d(512, _EPSILON), nn.ReLU(), nn.Dropout(dropout)]
-    return nn.Sequential(*layers, nn.Linear(512, 1))
+    return nn.Sequential(*layers, nn.Linear(512, 1)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 class _LastState(nn.Module):
