@@ -97,7 +97,7 @@ event zeek_init() &priority=5
 
 function write(rec: Info)
 	{
-	if ( rec$done )
+	if ( rec$done || |rec$sizes| == 0 )
 		return;
 
 	rec$done = T;
@@ -166,7 +166,7 @@ event tcp_packet(c: connection, is_orig: bool, flags: string, seq: count, ack: c
 
 		# When data after a lone SYN-ACK flips the roles, is_orig still has the old one.
 		if ( c$history == /\^h[Dd]/ )
-			is_orig = ! is_orig;
+			is_orig = "D" in c$history;
 		}
 
 	local rec = c$flow_shape;
