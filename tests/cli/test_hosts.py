@@ -24,8 +24,10 @@ def test_the_demo_lists_each_bridge_and_nothing_else(cli):
     assert "7 servers: 2 obfuscated, 0 undecided, 5 benign" in done.stderr
 
 
-def test_zeeks_log_gives_the_same_verdicts():
-    assert classify_hosts(WRITTEN / "conn.log.gz").equals(classify_hosts(DEMO))
+def test_zeeks_log_gives_the_same_verdicts(tmp_path):
+    for name in ("conn", "flow_shape"):
+        (tmp_path / f"{name}.log").write_text(written(name))
+    assert classify_hosts(tmp_path / "conn.log").equals(classify_hosts(DEMO))
 
 
 def test_zeek_then_hosts(zeek, tmp_path):

@@ -1,0 +1,8 @@
+"""`make bench [BENCH=NAME]`: runs the named benchmarks, or all that have a target."""
+
+import subprocess
+import sys
+
+for name in sys.argv[1:] or ["flows", "flow_models", "host_rules", "censoredplanet"]:
+    print(f"\n== {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"tests.benchmarks.{name}"], check=True)
