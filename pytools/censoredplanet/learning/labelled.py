@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -21,7 +22,7 @@ _LABELS = {"block": True, "not_block": False, "not-block": False, "unsure": None
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _LARGEST_PAGE = 16 << 20
 _SNIFFED = 512
-_FAULTS: tuple[type[Exception], ...] = (EOFError, *READ_ERRORS)
+_FAULTS: tuple[Any, ...] = (EOFError, *READ_ERRORS)
 # Only some pages come with an address, so all get the same fields: none may give a label away.
 _WRAPPING = {
     "bare": False,

@@ -6,6 +6,7 @@ import weakref
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,22 +20,20 @@ FIELDS = (
     *("version_high", "version_low", "cipher_high", "cipher_low", "certificate", "seconds"),
 )
 
-INDEX = pl.Schema(
-    {
-        "page": pl.UInt32,  # the reply's number in `Replies`
-        "bare": pl.Boolean,  # read without status line and headers
-        "label": pl.Boolean,  # null if undetermined
-        "official_hit": pl.Boolean,  # the signatures' answers as ingest stored them; null for labelled pages
-        "any_hit": pl.Boolean,
-        "kin": pl.Categorical(),  # records that share it are of one family, whatever they look like
-        "vantage_ip": pl.Categorical(),
-        "domain": pl.Categorical(),
-        "source": pl.Categorical(),
-        "wrapped": pl.Boolean,  # a labelled page, and not a probe
-        "background": pl.Boolean,  # for training only
-        **pl.Schema(dict.fromkeys(FIELDS, pl.UInt8)),
-    }
-)
+_COLUMNS: dict[str, Any] = {
+    "page": pl.UInt32,  # the reply's number in `Replies`
+    "bare": pl.Boolean,  # read without status line and headers
+    "label": pl.Boolean,  # null if undetermined
+    "official_hit": pl.Boolean,  # the signatures' answers as ingest stored them; null for labelled pages
+    "any_hit": pl.Boolean,
+    "kin": pl.Categorical(),  # records that share it are of one family, whatever they look like
+    "vantage_ip": pl.Categorical(),
+    "domain": pl.Categorical(),
+    "source": pl.Categorical(),
+    "wrapped": pl.Boolean,  # a labelled page, and not a probe
+    "background": pl.Boolean,  # for training only
+}
+INDEX = pl.Schema(_COLUMNS | dict.fromkeys(FIELDS, pl.UInt8))
 
 
 class Replies:
