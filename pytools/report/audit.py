@@ -82,10 +82,10 @@ def _giveaways(page: Page, audit: Audit) -> None:
     ]
     page.table(pl.DataFrame(rows, names, orient="row"))
     page.text(
-        "A payload is the data in one packet. A burst is all that one side sends before the other answers. "
-        f"Early payloads are a flow's first {WINDOW}; randomness is measured on the first few. "
-        "Only the two strongest giveaways of each kind (bursts, single payloads, randomness) are listed, so "
-        "audit again after mending them."
+        f"A payload is the data in one packet, and early ones are a flow's first {WINDOW}. A burst is all "
+        "that one side sends before the other answers; the first speaker is usually the client. At most "
+        "two giveaways of each kind (bursts, single payloads, randomness) are listed, so audit again after "
+        "mending them."
     )
     for (title, ours, benign, _), one in zip(rows, audit.giveaways, strict=True):
         caption = f"The shaded range holds {ours} of {audit.target} flows and {benign} of benign flows."

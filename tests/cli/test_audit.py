@@ -21,7 +21,7 @@ def test_an_unseen_transport_from_capture_to_report(cli, tmp_path):
     assert table.columns[:5] == ["defence", "tpr", "fpr", "flows_to_detect", "overhead"]
     assert table["defence"].to_list() == ["none", "cover+ephemeral=50"]
     assert table["tpr"][0] > 0.9 and table["fpr"][0] < 0.02
-    assert table["days_to_detect"][0] == pytest.approx(table["flows_to_detect"][0] / 10)
+    assert table["days"][0] == pytest.approx(table["flows_to_detect"][0] / 10)
     assert "from the built-in corpus; split: by server" in done.stderr
     assert "giveaway 1" in done.stderr
     page = report.read_text()
@@ -36,7 +36,7 @@ def test_a_datagram_transport_and_a_guard_that_is_met(cli):
     done = cli("audit", corpus, *options, "--defence", "pad", "--fail-under", 1)
     table = pl.read_csv(io.StringIO(done.stdout))
     assert table["tpr"][0] > 0.8
-    assert table["overhead"][1] > 0 == table["extra_packets"][1]
+    assert table["overhead"][1] > 0 == table["packets"][1]
 
 
 @pytest.mark.parametrize(

@@ -22,12 +22,13 @@ _COLUMNS = {
     "flows_to_detect": pl.Int64,
     "overhead": pl.Float64,
     "found": pl.Float64,
-    "days_to_detect": pl.Float64,
+    "days": pl.Float64,
     "paper_flows": pl.Int64,
     "unaware_tpr": pl.Float64,
     "unaware_flows": pl.Int64,
-    "extra_packets": pl.Float64,
-    "addresses_per_1000": pl.Float64,
+    "unaware_found": pl.Float64,
+    "packets": pl.Float64,
+    "addresses": pl.Float64,
 }
 
 
@@ -89,6 +90,7 @@ class Audit:
                 o.paper_flows,
                 o.unaware_tpr.share,
                 o.unaware and o.unaware.median,
+                o.unaware.found if o.unaware else 0,
                 o.extra_packets,
                 1000 / o.defence.deployment.lifetime,
             )

@@ -14,6 +14,8 @@ _MOST, _MOST_OF_A_KIND = 6, 2
 _STEPS = 200
 #: TPR - FPR below this makes no giveaway.
 _WEAKEST = 0.25
+#: The second of a kind must be this strong, as a part of the first.
+_RUNNER_UP = 0.75
 #: Two ranges that hold so nearly the same benign flows say the same thing.
 _SAME = 0.5
 _RANDOM = {"standard deviations": 5, "bits a byte": 0.25}
@@ -22,6 +24,8 @@ _RANDOM = {"standard deviations": 5, "bits a byte": 0.25}
 @dataclass(frozen=True)
 class Giveaway:
     meaning: str
+    strength: float
+    """TPR - FPR of the range alone."""
     low: float
     high: float
     ours: np.ndarray
@@ -52,8 +56,9 @@ class Giveaway:
             return f"{self.meaning}: {self._range()}"
         if subject.endswith("payload") and self.high == SMALLEST_MSS:  # all full segments read as this
             return f"{subject} is {self.low:,.0f} {unit} or more"
-        verb = "come to" if subject.startswith("the bytes") else "is"
-        return f"{subject} {verb} {self._range()} {unit}".strip()
+        if sent := re.fullmatch("the bytes that (.+ sends)(.*)", subject):
+            return f"{sent[1]} {self._range()} bytes{sent[2]}"
+        return f"{subject} is {self._range()} {unit}".strip()
 
     def _range(self) -> str:
         low, high = (
@@ -73,14 +78,18 @@ def find_giveaways(flows: pl.DataFrame, matrix: np.ndarray, meanings: Sequence[s
         if strength < _WEAKEST or len(found) == _MOST:
             break
         inside = _within(values, low, high)
-        alike = sum(_kind(one.meaning) == _kind(meanings[column]) for one in found)
-        if alike == _MOST_OF_A_KIND or any(_repeats(inside, other, positive) for other in earlier):
+        alike = [one.strength for one in found if _kind(one.meaning) == _kind(meanings[column])]
+        if len(alike) == _MOST_OF_A_KIND or strength < _RUNNER_UP * max(alike, default=0):
+            continue
+        if any(_repeats(inside, other, positive) for other in earlier):
             continue
         if Scored(flows, inside.astype(float)).tells_apart(1):
             earlier.append(inside)
             everywhere = np.all(earlier, axis=0)
             together = float(everywhere[positive].mean()), float(everywhere[~positive].mean())
-            found.append(Giveaway(meanings[column], low, high, values[positive], values[~positive], together))
+            found.append(
+                Giveaway(meanings[column], strength, low, high, values[positive], values[~positive], together)
+            )
     return found
 
 

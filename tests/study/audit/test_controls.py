@@ -69,7 +69,7 @@ def test_obfs4_is_found_below_the_threshold_of_algorithm_1(obfs4):
     assert ephemeral["paper_flows"] is None
     assert ephemeral["flows_to_detect"] <= 20
     assert ephemeral["found"] > 0.9
-    assert ephemeral["addresses_per_1000"] == 50
+    assert ephemeral["addresses"] == 50
 
 
 @pytest.fixture(scope="module")
