@@ -66,7 +66,7 @@ def _reasons(page: Page, found: Inspection) -> None:
         page.table(reasons.drop("feature").rename({"meaning": "feature"}))
     caption = f"The flows' scores for {card.target}. A flow is positive from the dashed line on."
     with page.chart(caption, height=1.8) as axes:
-        axes.hist(found.flows["score"].drop_nulls().to_numpy(), 40, (0, 1), color=COLOURS[6])
+        axes.hist(found.flows["score"].drop_nulls().to_numpy(), bins=40, range=(0, 1), color=COLOURS[6])
         axes.axvline(card.threshold, color="black", linestyle="--", linewidth=0.8)
         axes.set(xlim=(0, 1), xlabel="Score", ylabel="Flows")
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
