@@ -44,5 +44,6 @@ def read_parquet(stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
             if checked.bad_lines or not checked.tables:
                 raise InputError("a row lacks its time, an address or its lists")
             yield from (rows for rows, _ in checked.tables)
-    except (pa.ArrowException, pl.exceptions.PolarsError) as error:
-        raise InputError(f"not a readable flow table ({str(error).splitlines()[0]})") from error
+    except (OSError, ValueError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"not a readable flow table ({reason})") from error

@@ -60,4 +60,4 @@ def _text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return pl.format("{}.{}", micros // 1_000_000, (micros % 1_000_000).cast(pl.String).str.zfill(6))
     if dtype == pl.Boolean:
         return pl.when(column).then(pl.lit("T")).when(~column).then(pl.lit("F"))
-    return column.cast(pl.Float64).round(6) if dtype.is_float() else column
+    return column.cast(pl.Decimal(18, 6)) if dtype.is_float() else column
