@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.model_selection import StratifiedKFold
 from xgboost import XGBClassifier
 
 from pytools.classifiers.kinds import kind_named
@@ -22,10 +22,16 @@ def _against_benign(flows, target):
     return flows.with_columns(positive=pl.col("label") == target, group=pl.col("server").rank("dense") - 1)
 
 
-def _held_out_auc(matrix, positive, groups):
-    """The mean area under the ROC curve, on servers left out of training."""
+def _held_out_auc(matrix, positive, groups, seed=0):
+    """The mean area under the ROC curve, on servers left out of training.
+
+    Servers are dealt at random: dealt in order, each program's positives would reach every fold.
+    """
+    servers, first = np.unique(groups, return_index=True)
     areas = []
-    for train, test in StratifiedGroupKFold(4).split(matrix, positive, groups):
+    for _, left_out in StratifiedKFold(4, shuffle=True, random_state=seed).split(servers, positive[first]):
+        test = np.isin(groups, servers[left_out])
+        train = ~test
         model = XGBClassifier(n_estimators=30, max_depth=5, n_jobs=1).fit(matrix[train], positive[train])
         areas.append(roc_auc_score(positive[test], model.predict_proba(matrix[test])[:, 1]))
     return np.mean(areas)
@@ -46,14 +52,16 @@ def shape_aucs(flows, target, shuffles):
     by_server = flows.unique("group").sort("group")["positive"].to_numpy()
     rng = np.random.default_rng(0)
     labellings = [by_server, *(rng.permutation(by_server) for _ in range(shuffles))]
-    true, *shuffled = (_held_out_auc(matrix, labels[groups], groups) for labels in labellings)
+    true, *shuffled = (
+        _held_out_auc(matrix, labels[groups], groups, seed) for seed, labels in enumerate(labellings)
+    )
     return true, np.array(shuffled)
 
 
 if __name__ == "__main__":
     corpus = pl.read_parquet(TABLES)
     for target in TARGETS:
-        true, shuffled = shape_aucs(corpus, target, shuffles=20)
+        true, shuffled = shape_aucs(corpus, target, shuffles=40)
         print(
             f"{target}: settings alone {settings_auc(corpus, target):.3f}, "
             f"shuffled labels {shuffled.mean():.3f} ± {shuffled.std(ddof=1):.3f}, true labels {true:.4f}"
