@@ -6,6 +6,7 @@ import struct
 
 START = 1_700_000_000
 STUN = b"\x00\x01\x00\x08\x21\x12\xa4\x42" + bytes(20)
+DNS_REPLY = b"\x00\x0c\x12\x34\x81\x80" + bytes(8)
 _FLAGS = {"F": 1, "S": 2, "R": 4, "P": 8, "A": 16}
 
 
@@ -89,6 +90,13 @@ def traps():
         Talk(1012).segment(1, "SA").send(100, -200),
         Talk(1013).segment(1, "SA").send(-100, 200),
         Talk(8080).segment(1, "SA").send(100, -200),
+        Talk(53).open().segment(0, "PA", DNS_REPLY).send(-200, 30, -40),
+        Talk(53, client_port=40001)
+        .open()
+        .segment(0, "PA", DNS_REPLY[:9])
+        .send(-1)
+        .segment(0, "PA", DNS_REPLY[9:])
+        .send(-40, 50),
         Talk(1014).open().segment(0, "RA", b"reason", shift=-1),
         Talk(1007).open().send(*[10, -10] * 100),
         Talk(1008).open().send(10, -20).wait(30).send(30).wait(40).send(40),

@@ -1,5 +1,6 @@
 """What a model does on conditions and programs that were left out of its training."""
 
+import numpy as np
 import polars as pl
 
 from pytools.classifiers.card import Card
@@ -22,16 +23,15 @@ def by_server(held_out: pl.DataFrame, card: Card) -> pl.DataFrame:
 
 def settings_left_out(judged: Judged, card: Card) -> pl.DataFrame:
     """The TPR for each value of each setting, from models that saw neither it nor the tested servers."""
-    rows, halves = [], folds_of(judged.flows, seed=0)[0] % 2
+    rows, folds = [], folds_of(judged.flows, seed=0)[0]
     real = (judged.flows["label"] == card.target).to_numpy()
     for setting in SETTINGS:
         values = judged.flows.filter(real)[setting].drop_nulls().unique().sort()
         for value in values if len(values) > 1 else ():
             own, found = judged.flows[setting].eq_missing(value).to_numpy(), 0
-            for half in (0, 1):
-                tested = own & real & (halves == half)
-                servers = judged.flows["server"].is_in(judged.flows["server"].filter(tested).implode())
-                classifier = Trainer().fit(judged[~own & ~servers.to_numpy()])
+            for fold in np.unique(folds[own & real]):
+                tested = own & real & (folds == fold)
+                classifier = Trainer().fit(judged[~own & (folds != fold)])
                 found += int((classifier.predict(judged.matrix[tested]) >= card.threshold).sum())
             rows.append((setting, str(value), found, int((own & real).sum())))
     table = pl.DataFrame(rows, ["setting", "value", "found", "flows"], orient="row")

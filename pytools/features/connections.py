@@ -25,7 +25,7 @@ def _extract(flows: pl.DataFrame) -> np.ndarray:
 
 
 def _causes(flows: pl.DataFrame) -> np.ndarray:
-    shaken = _HISTORY.str.contains("S", literal=True) & _HISTORY.str.contains("h", literal=True)
+    shaken = _HISTORY.str.contains("^S[^^]*h[^^]*$")  # ^ says that Zeek swapped the roles, perhaps wrongly
     return first_cause(
         flows,
         {

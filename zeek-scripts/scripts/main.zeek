@@ -62,6 +62,8 @@ export {
 		## The position of the next new byte from each side, counted from 1.
 		orig_next: count &default=1;
 		resp_next: count &default=1;
+		## Zeek has swapped the roles against the evidence of the handshake. The row keeps them.
+		turned: bool &default=F;
 		## Whether the row has been written.
 		done: bool &default=F;
 	};
@@ -116,10 +118,26 @@ hook finalize(c: connection)
 	write(c$flow_shape);
 	}
 
+# Zeek's DNS analyzer swaps the roles when it takes a client's bytes for a reply, as it may a tunnel's on port 53.
+# That changes c$id at once, even for events that are already queued.
+function id_of(c: connection): conn_id
+	{
+	if ( "^" !in c$history )
+		return copy(c$id);
+
+	local id = copy(c$id);
+	id$orig_h = c$id$resp_h;
+	id$orig_p = c$id$resp_p;
+	id$resp_h = c$id$orig_h;
+	id$resp_p = c$id$orig_p;
+	return id;
+	}
+
 function start(c: connection, proto: transport_proto)
 	{
-	c$flow_shape = Info($ts=c$start_time, $uid=c$uid, $id=c$id, $proto=proto,
-	    $handshake=( proto == tcp && "S" in c$history && "h" in c$history ), $max_sizes=max_sizes,
+	local handshake = proto == tcp && "S" in c$history && "h" in c$history;
+	c$flow_shape = Info($ts=c$start_time, $uid=c$uid, $id=( handshake && c$history[0] == "S" ) ? id_of(c) : c$id,
+	    $proto=proto, $handshake=handshake, $max_sizes=max_sizes,
 	    $max_entropies=( proto == tcp || read_udp_payloads ) ? max_entropies : 0, $sizes=vector(),
 	    $entropies=vector());
 	Conn::register_removal_hook(c, finalize);
@@ -173,6 +191,9 @@ event tcp_packet(c: connection, is_orig: bool, flags: string, seq: count, ack: c
 
 	if ( rec$done )
 		return;
+
+	if ( rec$turned )
+		is_orig = ! is_orig;
 
 	local expected = is_orig ? rec$orig_next : rec$resp_next;
 
@@ -278,6 +299,13 @@ event connection_flipped(c: connection)
 		return;
 
 	local rec = c$flow_shape;
+
+	if ( rec$handshake )
+		{
+		rec$turned = ! rec$turned;
+		return;
+		}
+
 	local orig_next = rec$orig_next;
 	rec$orig_next = rec$resp_next;
 	rec$resp_next = orig_next;

@@ -80,6 +80,9 @@ function add_packet(c: connection, is_orig: bool, flags: string, len: count, pay
 event tcp_packet(c: connection, is_orig: bool, flags: string, seq: count, ack: count, len: count, payload: string)
     &priority=-1
 	{
+	if ( c?$flow_shape && c$flow_shape$turned )
+		is_orig = ! is_orig;
+
 	add_packet(c, is_orig != ( c?$flow_shape_packets && c$flow_shape_packets$flipping ), flags, len, payload);
 	c$flow_shape_packets$flipping = F;
 	}
@@ -102,7 +105,7 @@ event udp_contents(u: connection, is_orig: bool, contents: string) &priority=-1
 
 event connection_flipped(c: connection)
 	{
-	if ( ! c?$flow_shape_packets )
+	if ( ! c?$flow_shape_packets || ( c?$flow_shape && c$flow_shape$handshake ) )
 		return;
 
 	local packets = c$flow_shape_packets;
