@@ -35,7 +35,7 @@ def _summary(page: Page, audit: Audit, flows_per_day: float) -> None:
         page.text(sentence(warning), warning=True)
     plain = audit.outcomes[0]
     (tpr, fpr), flows = plain.rates, plain.flows_to_detect
-    figures = {"no bridge is found": "Not found"}
+    figures = {"in this data, which is no proof of safety": "Not found"}
     if flows:
         figures = {
             "until a bridge is found": counted(flows, "flow"),
@@ -138,8 +138,8 @@ def _defences(page: Page, audit: Audit, flows_per_day: float) -> None:
     }
     page.table(pl.DataFrame(columns))
     page.text(
-        "All but the last column are for the censor that adapts. The patient censor is explained below. "
-        "Counts are of the transport's own flows, without any cover."
+        "All but the last column are for the censor that adapts. A patient censor waits until luck alone "
+        "could hardly mislead it. Counts are of the transport's own flows, without any cover."
     )
     rows = [(_unbroken(o.defence.name), sentence(o.defence.words), _cost(o)) for o in outcomes[1:]]
     page.table(pl.DataFrame(rows, ["Defence", "What it does", "Cost"], orient="row"))
@@ -156,7 +156,7 @@ def _advice(audit: Audit) -> str:
         return (
             f"These defences make bridges easier to find: {', '.join(exposing)}."
             if exposing
-            else "None of the defences is needed here."
+            else "No bridge is found even without a defence, so this data cannot show what one would buy."
         )
     before, effects = plain.detection, []
     for outcome in defended:
@@ -231,7 +231,7 @@ def _waiting(page: Page, audit: Audit, flows_per_day: float) -> None:
 def _precision(page: Page, audit: Audit) -> None:
     page.heading("Could the censor block single flows instead?")
     page.text(
-        f"On a real network {audit.target} is rare, so even a low FPR can bury it in false alarms. The table "
+        "On a real network any one transport is rare, so even a low FPR can bury it in false alarms. The table "
         "gives the share of flagged flows that really are the transport (the precision), by how rare it is. "
         "Where that is low, blocking flows does much harm to others, which is why a censor judges servers."
     )

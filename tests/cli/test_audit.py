@@ -33,7 +33,8 @@ def test_an_unseen_transport_from_capture_to_report(cli, tmp_path):
 def test_a_datagram_transport_and_a_guard_that_is_met(cli):
     corpus = PCAPS / "corpus"
     options = ("--labels", corpus / "labels.csv", "--target", "snowflake", "--format", "csv")
-    done = cli("audit", corpus, *options, "--defence", "pad", "--fail-under", 1)
+    rounds = (corpus / f"{name}.parquet" for name in ("snowflake-1", "webrtc", "bittorrent"))
+    done = cli("audit", *rounds, *options, "--defence", "pad", "--fail-under", 1)
     table = pl.read_csv(io.StringIO(done.stdout))
     assert table["tpr"][0] > 0.8
     assert table["overhead"][1] > 0 == table["packets"][1]

@@ -35,7 +35,14 @@ class Observer:
 
     @property
     def meanings(self) -> list[str]:
-        return [*(words for one in self._sets for words in one.meanings.values()), *packet_features.MEANINGS]
+        meanings = [
+            *(words for one in self._sets for words in one.meanings.values()),
+            *packet_features.MEANINGS,
+        ]
+        if self.default is BURSTS:
+            return meanings
+        # In a UDP flow, the end that speaks first may be the server.
+        return [words.replace("client", "originator").replace("server", "responder") for words in meanings]
 
     def matrix(self, payloads: Payloads, rng: np.random.Generator) -> np.ndarray:
         flows = (levelled(payloads, rng) if self.level else payloads).table(rng)

@@ -109,8 +109,8 @@ class Audit:
             return None
         return (
             f"the capture set-up alone tells {self.target} from benign flows ({'; '.join(self.setup)}). "
-            "Both were cut to one segment size, with the entropy of long payloads blurred, so nothing here "
-            "rests on the set-up, but a real adversary sees more. Record benign traffic in the same set-up"
+            "What depends on it (the sizes of TCP segments, the exact entropy of long ones) is hidden from "
+            "this censor, so a real one sees more. Record benign traffic in the same set-up"
         )
 
     def verdict(self, flows_per_day: float) -> str:

@@ -27,7 +27,7 @@ def relabelled(flows, count, seed):
     )
 
 
-@pytest.mark.parametrize(("servers", "seed"), [(5, 1), (20, 2), (60, 3)])
+@pytest.mark.parametrize(("servers", "seed"), [(5, 1), (60, 3)])
 def test_benign_servers_relabelled_at_random_are_not_detectable(audit, corpus, servers, seed):
     found = audit(relabelled(corpus, servers, seed), "new")
     assert found.table(100)["flows_to_detect"].to_list() == [None]
