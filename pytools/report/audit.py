@@ -231,9 +231,10 @@ def _waiting(page: Page, audit: Audit, flows_per_day: float) -> None:
 def _precision(page: Page, audit: Audit) -> None:
     page.heading("Could the censor block single flows instead?")
     page.text(
-        "On a real network any one transport is rare, so even a low FPR can bury it in false alarms. The table "
-        "gives the share of flagged flows that really are the transport (the precision), by how rare it is. "
-        "Where that is low, blocking flows does much harm to others, which is why a censor judges servers."
+        "On a real network any one transport is rare, so even a low FPR can bury it in false alarms. The "
+        "table gives the share of flagged flows that really are the transport (the precision), by how rare "
+        "it is. Where that is low, blocking flows does much harm to others, which is why a censor judges "
+        "servers."
     )
     scored, rows = audit.outcomes[0].scored, []
     for name, threshold in (
