@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from isal import igzip, isal_zlib
 
@@ -25,7 +25,7 @@ _CODECS: dict[bytes, Callable[..., Any]] = {
 }
 
 #: What reading a damaged compressed stream raises. One that only ends early raises EOFError.
-READ_ERRORS = (OSError, isal_zlib.error, zstd.ZstdError, lzma.LZMAError)
+READ_ERRORS = (OSError, cast(type[Exception], isal_zlib.error), zstd.ZstdError, lzma.LZMAError)
 
 
 def decompressed(raw: io.BufferedReader) -> io.BufferedReader:

@@ -1,4 +1,4 @@
-"""Every `sh` and `python` block in the docs runs. Blocks marked `text` need Zeek, root, a network or hours."""
+"""Every `sh` and `python` block in the docs runs. Those marked `text` need Zeek, root, a network or time."""
 
 import os
 import re

@@ -9,8 +9,8 @@ import polars as pl
 
 from pytools.flows.account import Account
 from pytools.flows.inputs import find_inputs
-from pytools.study.labelled import read_background
 from pytools.flows.table import Depth
+from pytools.study.labelled import read_background
 
 
 def conn_background(folder: Path) -> pl.DataFrame:
@@ -19,7 +19,7 @@ def conn_background(folder: Path) -> pl.DataFrame:
         raise SystemExit("the conn model learns from Zeek's own logs of the background: put zeek on PATH")
     with TemporaryDirectory() as work:
         for number, capture in enumerate(find_inputs([folder], Account())):
-            command = ["zeek", "-C", "-r", capture.path.resolve(), "-e", _ONLY_CONN.format(number)]
+            command = ["zeek", "-C", "-r", str(capture.path.resolve()), "-e", _ONLY_CONN.format(number)]
             subprocess.run(command, cwd=work, capture_output=True, check=False)  # a cut capture fails late
         logs = sorted(Path(work).glob("conn-*.log"))
         flows = read_background(logs, Depth(sizes=0, entropies=0), Account())

@@ -13,7 +13,7 @@ SETTINGS = ("iat_mode", "mtu", "offload", "client")
 
 
 def by_server(held_out: pl.DataFrame, card: Card) -> pl.DataFrame:
-    """Each server's `label`, `program`, `flows` and `hits`; whether it is `decided`, and `called` the target."""
+    """Each server's `label`, `program`, `flows` and `hits`; is it `decided`, and `called` the target?"""
     servers = held_out.group_by("server", "label", "program").agg(flows=pl.len(), hits=pl.sum("hit"))
     verdicts = rule_for("hoeffding", card, 1e-6).decide(
         servers["flows"].to_numpy(), servers["hits"].to_numpy()
@@ -49,7 +49,7 @@ def programs_left_out(judged: Judged, card: Card) -> pl.DataFrame:
 
 
 def confusions(servers: pl.DataFrame, unseen: pl.DataFrame, target: str) -> list[str]:
-    """In words: the programs with servers called the target, or with more than one flow in a hundred flagged."""
+    """In words: the programs with servers called the target, or with over 1% of their flows flagged."""
     lines = []
     for table, condition in ((servers, ""), (unseen, ", when left out of training")):
         programs = table.filter(pl.col("label") != target).group_by(
@@ -57,7 +57,8 @@ def confusions(servers: pl.DataFrame, unseen: pl.DataFrame, target: str) -> list
         )
         sums = programs.agg(pl.sum("hits", "flows", "called"), servers=pl.len()).sort("program")
         lines += [
-            f"{program}{condition}: {hits:,} of {flows:,} flows flagged, {called} of {count} servers called {target}"
+            f"{program}{condition}: {hits:,} of {flows:,} flows flagged, "
+            f"{called} of {count} servers called {target}"
             for program, hits, flows, called, count in sums.iter_rows()
             if called or hits > flows / 100
         ]

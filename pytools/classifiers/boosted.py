@@ -56,7 +56,7 @@ class Boosted:
             raise ValueError("a tree splits on a feature that does not exist")
 
     def predict(self, matrix: np.ndarray) -> np.ndarray:
-        margins = _margins(np.require(matrix, np.float32, "CW"), self.columns, self.limits, self.leaves)
+        margins = _margins(np.require(matrix, np.float32, ["C", "W"]), self.columns, self.limits, self.leaves)
         return 0.5 + 0.5 * np.tanh(margins / 2)
 
     def save(self, folder: Path) -> None:

@@ -78,7 +78,7 @@ def load_model(name: str | Path) -> Model:
 def load_models(names: Sequence[str | Path] | None) -> list[Model]:
     """The named models, or the default ones, in an order that does not depend on the call."""
     chosen = dict.fromkeys(names or [shipped("models") / name for name in DEFAULT_MODELS])
-    models = {}
+    models: dict[tuple[str, str, str], Model] = {}
     for name in chosen:
         model = load_model(name)
         if (

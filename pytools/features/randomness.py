@@ -30,7 +30,7 @@ def visible_shortfall() -> np.ndarray:
 
 
 def _count_terms(chance: float) -> tuple[np.ndarray, np.ndarray]:
-    """Of c log c, for a byte value's binomial count c: the mean, and the variance that c itself does not explain.
+    """Of c log c, for a byte value's binomial count c: the mean, and the variance that c does not explain.
 
     That part is what is left of it in the entropy, since the counts add up to the length.
     """

@@ -22,11 +22,11 @@ def identities(
     State files hold these, so the function is part of their format.
     """
     seed = np.uint64(key)
-    ends = sum(
+    one, other = (
         _mixed(_mixed(_mixed(address.high ^ seed) + address.low) + port.astype(np.uint64))
         for address, port in ((orig, orig_port), (resp, resp_port))
     )
-    return _mixed(_mixed(ends ^ seed) + (micros // 1000 * 2 + tcp).astype(np.uint64))
+    return _mixed(_mixed((one + other) ^ seed) + (micros // 1000 * 2 + tcp).astype(np.uint64))
 
 
 def _mixed(values: np.ndarray) -> np.ndarray:

@@ -14,9 +14,19 @@ from pytools.features.sets import Cause
 from pytools.flows.account import Account
 from pytools.flows.reading import REPEATED, Reader
 from pytools.flows.servers import named_servers
+from pytools.flows.table import Schema
 from pytools.hosts.counts import Totals, counts_of
 from pytools.hosts.ledger import Ledger
 
+_FLOW_SCORES: Schema = {
+    "ts": pl.Datetime("us", "UTC"),
+    "host": pl.String(),
+    "port": pl.UInt16(),
+    "proto": pl.String(),
+    "target": pl.String(),
+    "score": pl.Float32(),
+    "positive": pl.Boolean(),
+}
 NO_SERVER = "whose server cannot be told from the client (see --local)"
 PACKET_LOG_ADVICE = (
     "for flow_shape.log, run `pytools zeek install` on the sensor, or give pytools the capture"
@@ -61,19 +71,6 @@ def flow_scores(inputs: Sequence[Path], scorer: Scorer, reader: Reader) -> Itera
     """The result of `pytools flows`, in batches; at least one."""
     yield from (_long(scored, scorer) for scored in scored_once(inputs, scorer, reader) if len(scored))
     yield pl.DataFrame(schema=_FLOW_SCORES)
-
-
-_FLOW_SCORES = pl.Schema(
-    {
-        "ts": pl.Datetime("us", "UTC"),
-        "host": pl.String,
-        "port": pl.UInt16,
-        "proto": pl.String,
-        "target": pl.String,
-        "score": pl.Float32,
-        "positive": pl.Boolean,
-    }
-)
 
 
 def _long(scored: pl.DataFrame, scorer: Scorer) -> pl.DataFrame:

@@ -46,8 +46,10 @@ class Totals:
             return None
         total = (
             pl.concat(self._parts)
+            .lazy()
             .group_by(self._keys)
             .agg(pl.max("direction"), pl.min("first_seen"), pl.max("last_seen"), _SUMS.sum())
+            .collect(engine="streaming")
         )
         self._parts, self.rows = [total], len(total)
         return total

@@ -9,6 +9,7 @@ from pytools.classifiers.card import Card
 from pytools.flows.account import counted
 from pytools.flows.labels import SERVER_NAME, looked_up
 from pytools.flows.servers import named_servers
+from pytools.flows.table import Schema
 from pytools.hosts.counts import SERVER
 from pytools.hosts.rules import NEGATIVE, POSITIVE, rule_for
 
@@ -17,19 +18,21 @@ VERDICTS = pl.Enum(["obfuscated", "suspected", "undecided", "benign"])
 IS_POSITIVE = pl.col("verdict") < "undecided"
 MOSTLY_POSITIVE = (pl.col("verdict") == "undecided") & (pl.col("positives") > pl.col("flows") / 2)
 _TIME = pl.Datetime("us", "UTC")
-SCHEMA = pl.Schema(
-    {
-        **{"high": pl.UInt64, "low": pl.UInt64, "port": pl.UInt16, "tcp": pl.Boolean, "direction": pl.UInt8},
-        **{
-            "target": pl.String,
-            "verdict": VERDICTS,
-            "flows": pl.Int64,
-            "positives": pl.Int64,
-            "needed": pl.Int64,
-        },
-        **{"first_seen": _TIME, "last_seen": _TIME, "shape": pl.Boolean},
-    }
-)
+SCHEMA: Schema = {
+    "high": pl.UInt64(),
+    "low": pl.UInt64(),
+    "port": pl.UInt16(),
+    "tcp": pl.Boolean(),
+    "direction": pl.UInt8(),
+    "target": pl.String(),
+    "verdict": VERDICTS,
+    "flows": pl.Int64(),
+    "positives": pl.Int64(),
+    "needed": pl.Int64(),
+    "first_seen": _TIME,
+    "last_seen": _TIME,
+    "shape": pl.Boolean(),
+}
 _MOST_NAMED = 10
 
 

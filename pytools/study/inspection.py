@@ -23,7 +23,7 @@ from pytools.flows.servers import named_servers, servers_of
 from pytools.hosts import verdicts
 from pytools.hosts.counts import Totals, counts_of
 from pytools.study.dissection import Ends, dissect
-from pytools.study.labelled import _is_capture
+from pytools.study.labelled import holds_capture
 
 _MOST_REASONS = 6
 _SHOWN_SIZES = 8
@@ -172,7 +172,7 @@ def _reasons(model: Model | None, matrix: np.ndarray, pushes: np.ndarray | None)
 
 def _readings(path: Path, flows: pl.DataFrame) -> tuple[list[str | None], str | None]:
     nothing: list[str | None] = [None] * len(flows)
-    if not (path.is_file() and _is_capture(Input(path, named=True))):
+    if not (path.is_file() and holds_capture(Input(path, named=True))):
         return nothing, "they need one capture file as the input"
     try:
         readings = dissect(path, flows["host"][0], set(flows.select("proto", "port").rows()))

@@ -59,7 +59,7 @@ def read_background(
     paths: Sequence[Path], depth: Depth, account: Account, status: Callable[[str], None] = lambda _: None
 ) -> pl.DataFrame:
     """Flows that are benign throughout, with the columns of `read_labelled`."""
-    captures = [source.path for source in find_inputs(paths, account) if _is_capture(source)]
+    captures = [source.path for source in find_inputs(paths, account) if holds_capture(source)]
     flows = read_table(paths, depth, account, status, sources=True)
     servers = (
         named_servers(servers_of(flows))
@@ -78,7 +78,7 @@ def read_background(
     )
 
 
-def _is_capture(source: Input) -> bool:
+def holds_capture(source: Input) -> bool:
     if source.is_stream or not source.path.exists():
         return False
     with source.opened() as stream:

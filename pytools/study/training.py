@@ -111,6 +111,7 @@ def _weights(flows: pl.DataFrame) -> np.ndarray:
 def _described(flows: pl.DataFrame) -> list[str]:
     parts = flows.group_by("background", "label").agg(pl.len(), pl.col("server").n_unique())
     return [
-        f"{counted(count, f'{label} flow')} to {counted(servers, 'server')}{' in the background' * background}"
+        f"{counted(count, f'{label} flow')} to {counted(servers, 'server')}"
+        + " in the background" * background
         for background, label, count, servers in parts.sort("background", "label").iter_rows()
     ]

@@ -1,4 +1,4 @@
-"""`hosts` beside ZAT, `extract` beside NFStream, Zeek with the plugin beside Zeek without, and other inputs."""
+"""`hosts` beside ZAT, `extract` beside NFStream, Zeek with and without the plugin, and other inputs."""
 
 import argparse
 import functools
@@ -14,7 +14,7 @@ from tests.logs import DEMO, ROOT, WRITTEN
 from tests.packets import pcapng
 
 SERVERS = 300_000
-ZAT = "import sys; from zat.log_to_dataframe import LogToDataFrame; LogToDataFrame().create_dataframe(sys.argv[1])"
+ZAT = "import sys, zat.log_to_dataframe as zat; zat.LogToDataFrame().create_dataframe(sys.argv[1])"
 NFSTREAM = (
     "import sys; from nfstream import NFStreamer; "
     "NFStreamer(source=sys.argv[1], splt_analysis=32, n_dissections=0).to_csv(sys.argv[2])"

@@ -25,9 +25,8 @@ def file(tmp_path):
         CLEAN.replace("\n", "\r"),
         "sep=;\n" + CLEAN.replace(",", ";") + ";;;\n",
         CLEAN.replace(",", "\t"),
-        'Label,Note, IP ,Port,Proto\nobfs4,"caf\xe9, or\nbar",93.184.0.1 ,1001.0,TCP\nBenign,,2606:2800:0::1\n'.encode(
-            "cp1252"
-        ),
+        'Label,Note, IP ,Port,Proto\nobfs4,"caf\xe9, or\nbar",93.184.0.1 ,1001.0,TCP\n'
+        "Benign,,2606:2800:0::1\n".encode("cp1252"),
     ],
 )
 def test_labels_as_spreadsheets_save_them(file, saved):

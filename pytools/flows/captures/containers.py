@@ -24,7 +24,7 @@ _DAMAGED = -1
 
 
 def is_capture(head: bytes) -> bool:
-    return head[:4] == _PCAPNG or any(int.from_bytes(head[:4], o) in _PCAP for o in ("big", "little"))  # type: ignore[arg-type]
+    return head[:4] == _PCAPNG or any(int.from_bytes(head[:4], o) in _PCAP for o in ("big", "little"))
 
 
 def frames(stream: io.BufferedReader) -> Iterator[tuple[np.ndarray, np.ndarray]]:

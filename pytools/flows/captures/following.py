@@ -117,10 +117,10 @@ def _begin(flow: np.record, packet: np.record, payload: np.ndarray, now: int) ->
     flow.proto, flow.time, flow.last_time = packet.proto, packet.time, now
     flow.gap_at, flow.snapped, flow.reply_entropy = -1, -1, -1
     tcp, source, target = signed(packet.proto == _TCP), packet.port[0], packet.port[1]
-    if tcp and packet.flags & (_SYN | _ACK) == _SYN:
+    if tcp and packet.tcp_flags & (_SYN | _ACK) == _SYN:
         return
     if _SERVER_PORTS[tcp, source] and _SERVER_PORTS[tcp, target]:
-        flow.flipped = tcp and not packet.flags & _SYN and source < target
+        flow.flipped = tcp and not packet.tcp_flags & _SYN and source < target
     elif _SERVER_PORTS[tcp, source]:
         flow.flipped = tcp or packet.low[1] & np.uint64(0xFFFFFFFF) != 0xFFFFFFFF  # not a broadcast
     if not tcp and source == target and len(payload) >= 12:
@@ -130,20 +130,24 @@ def _begin(flow: np.record, packet: np.record, payload: np.ndarray, now: int) ->
 @inlined
 def _is_reuse(flow: np.record, packet: np.record, side: int) -> bool:
     """Whether a SYN opens a new connection between the same ports."""
-    if not packet.flags & _SYN or not flow.seen[side] or (packet.flags & _ACK and flow.seen[1 - side]):
+    if (
+        not packet.tcp_flags & _SYN
+        or not flow.seen[side]
+        or (packet.tcp_flags & _ACK and flow.seen[1 - side])
+    ):
         return False
     return bool(packet.seq != flow.first_seq[side] or flow.seen[0] & flow.seen[1] & _CLOSED)
 
 
 @inlined
 def _note_flags(flow: np.record, packet: np.record, side: int) -> None:
-    opening = packet.flags & (_SYN | _ACK)
+    opening = packet.tcp_flags & (_SYN | _ACK)
     if not flow.seen[side]:
         flow.first_seq[side] = packet.seq if opening & _SYN else packet.seq - 1
         flow.next_seq[side] = flow.first_seq[side] + 1
         if flow.seen[1 - side] == _SPOKE | _ANSWERED:  # the SYN-ACK came first
             flow.flipped = side == 1
-    flow.seen[side] |= _SPOKE | (_CLOSED if packet.flags & (_FIN | _RST) else 0)
+    flow.seen[side] |= _SPOKE | (_CLOSED if packet.tcp_flags & (_FIN | _RST) else 0)
     if opening & _SYN:
         flow.seen[side] |= _ANSWERED if opening & _ACK else _OPENED
 
@@ -163,9 +167,9 @@ def _expiry(flow: np.record, now: int) -> int:
 @inlined
 def _repeated_bytes(flow: np.record, packet: np.record, side: int) -> int:
     """How much of a TCP payload is not new. Notes a gap before it."""
-    seq = signed(packet.seq) + signed(packet.flags & _SYN != 0)
+    seq = signed(packet.seq) + signed(packet.tcp_flags & _SYN != 0)
     ahead = (seq - signed(flow.next_seq[side]) + (1 << 31)) % (1 << 32) - (1 << 31)
-    if ahead + packet.length <= 0 or (ahead != 0 and packet.flags & _RST):
+    if ahead + packet.length <= 0 or (ahead != 0 and packet.tcp_flags & _RST):
         return signed(packet.length)
     if ahead > 0 and flow.gap_at < 0:
         flow.gap_at = flow.payloads
@@ -246,7 +250,7 @@ def follow(
             record.flow, record.place, record.side, record.unfiltered = index[slot], flow.packets, side, True
             record.length, record.flags, record.gap = (
                 packet.length,
-                packet.flags & 63,
+                packet.tcp_flags & 63,
                 (now - flow.last_time) / 1e6,
             )
             record.entropy, record.tls = _entropy(payload, counts), _is_tls_record(payload, packet.length)

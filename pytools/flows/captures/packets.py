@@ -11,7 +11,7 @@ PACKET = np.dtype(
         ("low", "u8", 2),
         ("port", "u2", 2),
         ("proto", "u1"),
-        ("flags", "u1"),
+        ("tcp_flags", "u1"),
         ("seq", "u4"),
         ("length", "i4"),  # of the payload as it was sent
         ("captured", "i4"),
@@ -113,7 +113,7 @@ def decode(data: np.ndarray, frames: np.ndarray, packets: np.ndarray) -> int:
         if later or not ((proto == TCP and at + 20 <= end) or (proto == UDP and at + 8 <= end)):
             continue
         if proto == TCP:
-            header, packet.flags, packet.seq = (
+            header, packet.tcp_flags, packet.seq = (
                 (data[at + 12] >> 4) * 4,
                 data[at + 13],
                 _number(data, at + 4, 4),
@@ -121,7 +121,7 @@ def decode(data: np.ndarray, frames: np.ndarray, packets: np.ndarray) -> int:
             if header < 20 or at + header > end:
                 continue
         else:
-            header, packet.flags, packet.seq = 8, 0, 0
+            header, packet.tcp_flags, packet.seq = 8, 0, 0
             if split:
                 sent = max(sent, at + _number(data, at + 4, 2))
         packet.port[0], packet.port[1] = _number(data, at, 2), _number(data, at + 2, 2)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytools.errors import InputError
+from pytools.flows.kernels import kernel, signed
 from pytools.flows.logs.layout import Layout, layout_from_first_row
 
 LONGEST_LINE = 1 << 20
@@ -23,7 +24,19 @@ class Segment:
 
 
 def count_byte(data: bytes, byte: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+    """As `bytes.count`, but several times as fast, and other threads run meanwhile."""
+    return _count(np.frombuffer(data, np.uint8), np.uint8(ord(byte)))
+
+
+@kernel
+def _count(data: np.ndarray, byte: np.uint8) -> int:
+    total = 0
+    for start in range(0, len(data), 128):
+        block, found = data[start : start + 128], np.uint8(0)
+        for at in range(len(block)):
+            found = np.uint8(found + (block[at] == byte))  # a narrow sum fills the vector units
+        total += signed(found)
+    return total
 
 
 def segments(blocks: Iterable[bytes]) -> Iterator[Segment]:

@@ -27,7 +27,7 @@ def _parse(starts: np.ndarray, data: np.ndarray, values: np.ndarray) -> tuple[np
     for row in range(len(valid)):
         at, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
         one = np.uint64(1)  # unsigned indices spare a test for negative ones on every byte
-        good = at < end
+        good = bool(at < end)
         if good and data[at] == _BRACKET:  # "(empty)"
             at = end
         while good and at < end:
@@ -48,8 +48,8 @@ def _parse(starts: np.ndarray, data: np.ndarray, values: np.ndarray) -> tuple[np
                     digits = signed(data[at] == _TRUE)
                     at += one
             value = digits * scale
-            good = first < at < first + np.uint64(19) and value < _LARGEST
-            good &= at == end or (data[at] == _COMMA and at + one < end)
+            good = bool(first < at < first + np.uint64(19) and value < _LARGEST)
+            good &= bool(at == end or (data[at] == _COMMA and at + one < end))
             if good:
                 values[filled] = -value if negative else value
                 filled += 1

@@ -107,7 +107,7 @@ class State:
         expired = before.join(verdicts, _ROW, "anti").with_columns(
             verdict=pl.lit("undecided"), flows=0, positives=0
         )
-        return pl.concat([entered, left, expired.cast(SCHEMA)])
+        return pl.concat([entered, left, expired.cast(pl.Schema(SCHEMA))])
 
     def mark_reported(self, verdicts: pl.DataFrame) -> None:
         rows = pl.concat([self._reported().filter(~self._is_covered()), verdicts.filter(IS_POSITIVE)])
