@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
+from pytools import classify_hosts
 from pytools.classifiers.kinds import Examples, kind_named
 from pytools.classifiers.model import load_model
 from pytools.errors import InputError, UsageError
@@ -16,7 +17,7 @@ from pytools.flows.table import PAPER_DEPTH
 from pytools.study.evaluation.trials import Candidate
 from pytools.study.labelled import judged_by, read_labelled
 from pytools.study.training import Trainer
-from tests.logs import DEMO, LABELS, ROOT
+from tests.logs import BRIDGES, DEMO, LABELS, ROOT, results, servers
 
 NETWORKS = ("cnn-sirinam", "cnn-rimmer", "sdae")
 
@@ -141,3 +142,27 @@ def test_a_network_follows_its_seed_and_shows_progress(demo, torch):
 def test_a_length_that_a_network_cannot_take_is_refused(torch):
     with pytest.raises(UsageError, match="from 36"):
         kind_named("cnn-rimmer").features("tcp", 35)
+
+
+def test_the_shipped_cnn_finds_the_demos_bridges_by_the_sequential_rule(torch):
+    verdicts = classify_hosts(DEMO, models="obfs4-cnn", rule="sequential")
+    assert servers(verdicts.query("verdict == 'obfuscated'").to_dict("records")) == BRIDGES
+
+
+def test_a_trained_tree_goes_through_hosts(cli, tmp_path):
+    cli(
+        "train",
+        DEMO,
+        "--labels",
+        LABELS,
+        "--target",
+        "obfs4",
+        "--kind",
+        "tree-entropy-header",
+        "-o",
+        tmp_path,
+    )
+    found = results(
+        cli("hosts", DEMO, "--model", tmp_path, "--alpha", 0.05, "--rule", "sequential", "--format", "json")
+    )
+    assert servers(found) == BRIDGES
