@@ -1,6 +1,7 @@
 """`python -m pcaps.models [--background DIR] [NAME...]`"""
 
 import argparse
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -80,7 +81,14 @@ def main() -> None:
     folder = arguments.background
     shapes = read_background([folder], DEFAULT_DEPTH, Account()) if folder else None
     for name in arguments.names:
-        background = conn_background(folder) if folder and RECIPES[name].kind == "xgboost-conn" else shapes
+        background = shapes
+        if folder and RECIPES[name].kind == "xgboost-conn":
+            if shutil.which("zeek") is None:
+                print(
+                    f"\n== {name} is left as it is: it needs Zeek's logs of the background, and zeek on PATH"
+                )
+                continue
+            background = conn_background(folder)
         make(name, lab, background, credits(folder) if folder else [])
 
 

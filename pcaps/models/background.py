@@ -1,6 +1,5 @@
 """Public benign captures, which stay outside the project."""
 
-import shutil
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,8 +14,6 @@ from pytools.study.labelled import read_background
 
 def conn_background(folder: Path) -> pl.DataFrame:
     """The conn logs that Zeek writes of each capture, grouped by capture."""
-    if shutil.which("zeek") is None:
-        raise SystemExit("the conn model learns from Zeek's own logs of the background: put zeek on PATH")
     with TemporaryDirectory() as work:
         for number, capture in enumerate(find_inputs([folder], Account())):
             command = ["zeek", "-C", "-r", str(capture.path.resolve()), "-e", _ONLY_CONN.format(number)]
