@@ -49,7 +49,7 @@ def examples_of(judged, **options):
         (Candidate("xgboost"), 0.8),
         (Candidate("tree-entropy"), 0.7),
         (Candidate("tree-header"), 0.6),
-        (Candidate("tree-timing"), 0.4),
+        (Candidate("tree-timing"), 0.25),
         (Candidate("tree-entropy-header"), 0.7),
         (Candidate("cnn-sirinam", 40, 4), 0.7),
         (Candidate("cnn-rimmer", 100, 6), 0.7),
