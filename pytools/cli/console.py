@@ -50,6 +50,12 @@ def result_file(output: Path | None) -> Iterator[BinaryIO]:
             yield out
 
 
+def refuse_replacing(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    written = {path.resolve() for path in outputs if path}
+    if clash := next((path for path in inputs if path and path.resolve() in written), None):
+        raise UsageError(f"{clash}: the output would replace this input")
+
+
 def finish(account: "Account") -> None:
     """Say what went wrong with the input, and exit with 1 if some of it could not be used."""
     for line in account.damage():

@@ -1,11 +1,13 @@
 """`pytools hosts`"""
 
+import logging
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pytools.cli.console import emit, finish, progress, say
+from pytools.cli.console import emit, finish, progress, refuse_replacing, say
 from pytools.cli.options import Alpha, Format, Jobs, Local, Models, Output, Report, Scheduler
 from pytools.errors import UsageError
 
@@ -44,6 +46,10 @@ def hosts(
         raise UsageError(
             "--new and --window need --state" if inputs else "name an input, or a --state to report"
         )
+
+    refuse_replacing([output, report], [*(inputs or []), state_file, ignore])
+    if new and not sys.stderr.isatty():
+        logging.getLogger("pytools.compiling").disabled = True  # cron would mail it
 
     from contextlib import ExitStack
 

@@ -33,7 +33,7 @@ def _rendered(
     _: Account,
 ) -> Result:
     if not set(columns) <= set(flows.columns):
-        raise InputError("an input is a log with less than is to be written; extract needs captures")
+        raise InputError("this log holds less than is to be written; extract needs captures")
     for role in ("orig", "resp") if local else ():
         inside = parse_addresses(flows[f"id.{role}_h"])[0].within(local)
         flows = flows.with_columns(pl.Series(f"local_{role}", inside))

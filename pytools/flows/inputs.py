@@ -23,6 +23,7 @@ Form = Literal["log", "capture", "table"]
 STANDARD_INPUT = Path("-")
 HEAD = 1 << 16
 _FLOW_LOG_NAME = re.compile(r"(?<![a-z])(conn|flow_shape)(?![a-z])")
+_LZ4 = b"\x04\x22\x4d\x18"
 _JSON_PATH = re.compile(rb'"_path": ?"([^"]*)"')
 
 
@@ -96,6 +97,8 @@ def evidence_in_log(source: Input, head: bytes) -> Evidence | None:
     name = source.path.name
     if name.startswith("conn-summary") or (SNAPSHOT_LOGS.search(name) and b"#path" not in head):
         raise NoFlows("it repeats what conn.log holds")
+    if head.startswith(_LZ4):
+        raise InputError("lz4 is not read; use gzip, zstd, bzip2 or xz, or pipe it through lz4 -dc")
     first = next(segments([head]), None)
     if first and not first.layout.json:
         return first.layout.evidence

@@ -1,5 +1,6 @@
 """Loops that Numba compiles on first use, and keeps on disk for later runs."""
 
+import contextlib
 import functools
 import importlib
 import logging
@@ -18,7 +19,10 @@ signed = cast(Callable[[Any], int], np.int64)
 
 
 def kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # there is no folder to write to
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:

@@ -53,8 +53,18 @@ def gathered(parts: Iterable[Part]) -> Iterator[list[Part]]:
         yield piece
 
 
-def process(work: Work[Result], sources: bool, piece: list[Part]) -> Outcome[Result]:
-    """Parse a piece, and apply `work` to its flows: once for each schema among them."""
+def process(work: Work[Result], sources: bool, piece: list[Part]) -> list[Outcome[Result]]:
+    """Parse a piece and apply `work` to its flows. A part that is refused does not take the others with it."""
+    try:
+        return [_outcome(work, sources, piece)]
+    except InputError as error:
+        if len(piece) == 1:
+            return [Outcome(errors={piece[0].source: str(error)})]
+    return [outcome for part in piece for outcome in process(work, sources, [part])]
+
+
+def _outcome(work: Work[Result], sources: bool, piece: list[Part]) -> Outcome[Result]:
+    """`work` runs once for each schema among the flows."""
     outcome: Outcome[Result] = Outcome()
     alike: dict[object, list[pl.DataFrame]] = defaultdict(list)
     for table, owners, parts in _tables(piece, outcome):
@@ -106,12 +116,8 @@ def _parsed(parts: list[Part], outcome: Outcome) -> Iterator[tuple[pl.DataFrame,
     own = [part.content for part in parts if isinstance(part.content, Segment)]
     starts = np.cumsum([0, *(segment.lines for segment in own)])
     whole = replace(own[0], data=b"".join(segment.data for segment in own), lines=int(starts[-1]))
-    try:
-        evidence = whole.layout.evidence
-        parsed = parse_tsv(whole, evidence) if evidence else parse_json(whole)
-    except InputError as error:
-        outcome.errors |= {part.source: str(error) for part in parts}
-        return
+    evidence = whole.layout.evidence
+    parsed = parse_tsv(whole, evidence) if evidence else parse_json(whole)
     if not whole.unfinished:
         outcome.account.bad_rows += len(parsed.bad_lines)
         for line in sorted(parsed.bad_lines)[:3]:

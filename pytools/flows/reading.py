@@ -142,7 +142,8 @@ class Reader:
             for spans in [tuple(covered.get(source.path.parent.resolve(), ())) if covered else ()]
             for content in self._contents(source, files[source])
         )
-        for outcome in self.workers.map(functools.partial(process, work, self.sources), gathered(parts)):
+        outcomes = self.workers.map(functools.partial(process, work, self.sources), gathered(parts))
+        for outcome in chain.from_iterable(outcomes):
             self.account.add(outcome.account)
             for number, (first, last) in outcome.spans:
                 summary = files[sources[number]]

@@ -104,8 +104,15 @@ def test_one_bad_input_does_not_hide_the_rest(cli, tmp_path):
 def test_a_log_that_is_too_shallow_is_refused_with_the_setting(cli, tmp_path):
     log = Log()
     shallow = log.write(tmp_path / "a.log", [row | {"max_sizes": "8"} for row in log.rows])
-    assert "redef FlowShape::max_sizes = 32" in cli("hosts", shallow, status=1).stderr
+    done = cli("hosts", shallow, SHAPE_LOG, "--format", "json", status=1)
+    assert re.search("a.log: .*redef FlowShape::max_sizes = 32", done.stderr)
+    assert servers(results(done)) == BRIDGES
     assert "zeek install" in cli("hosts", "-", "--model", "obfs4", input=written("conn"), status=1).stderr
+
+
+def test_an_output_never_replaces_an_input(cli, tmp_path):
+    log = Log().write(tmp_path / "a.log")
+    assert "would replace" in cli("hosts", log, "-o", log, status=2).stderr
 
 
 @pytest.mark.parametrize("wrong", [["--alpha", "2"], ["--rule", "x"], ["--new"], ["--local", "x"]])

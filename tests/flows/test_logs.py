@@ -138,6 +138,7 @@ def test_a_row_still_being_written_is_no_damage(read, name):
     ("content", "cause"),
     [
         (lambda: "", "empty"),
+        (lambda: b"\x04\x22\x4d\x18" + bytes(9), "lz4"),
         (lambda: b"\x89PNG\r\n\x1a\n" + bytes(99), "not a Zeek log"),
         (lambda: Log("conn").text([]), "no rows"),
         (lambda: written("conn").split("\n", 8)[8], "without a header"),

@@ -11,6 +11,7 @@ from pytools.flows.kernels import kernel, signed
 from pytools.flows.logs.layout import Layout, layout_from_first_row
 
 LONGEST_LINE = 1 << 20
+_WORTH_COMPILING = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Segment:
 
 def count_byte(data: bytes, byte: bytes) -> int:
     """As `bytes.count`, but several times as fast, and other threads run meanwhile."""
+    if len(data) < _WORTH_COMPILING:
+        return data.count(byte)
     return _count(np.frombuffer(data, np.uint8), np.uint8(ord(byte)))
 
 
