@@ -7,6 +7,7 @@ import subprocess
 import polars as pl
 import pytest
 
+from pytools.errors import InputError
 from pytools.flows.reading import read_table
 from pytools.study.evaluation.comparison import candidates_of, compare
 from pytools.study.evaluation.results import result_table
@@ -95,6 +96,11 @@ def test_a_browser_draws_the_page(evaluated, width, tmp_path):
 def test_a_conn_log_gets_the_conn_kind_and_tables_for_people(cli):
     done = cli("evaluate", "-", "--labels", LABELS, "--target", "obfs4", "--trials", 1, input=written("conn"))
     assert "xgboost-conn  sequential" in done.stdout and "f1 at 1,000" in done.stdout
+
+
+def test_a_kind_that_cannot_read_the_input_says_what_it_needs():
+    with pytest.raises(InputError, match="xgboost-conn needs a stock conn log"):
+        figures([DEMO], LABELS, ["xgboost-conn"])
 
 
 def figures(inputs, labels, kinds=("xgboost",)):

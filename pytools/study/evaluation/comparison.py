@@ -57,6 +57,9 @@ def compare(
             say(line)
         if not candidates and "sizes" not in flows.columns:
             own = [Candidate("xgboost-conn")]
+        elif not needs[own[0]].fits(flows):
+            lacking = "a stock conn log" if evidence == "conn" else "a capture or a flow_shape log"
+            raise InputError(f"{own[0]} needs {lacking}, and the input has none")
         results += _compare_on(flows, target, own, method, say)
     return results
 
