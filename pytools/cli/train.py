@@ -7,6 +7,7 @@ import typer
 
 from pytools.cli.console import progress, say
 from pytools.cli.options import Background, Inputs, Labels, Seed, Target
+from pytools.errors import UsageError
 
 
 def train(
@@ -27,6 +28,8 @@ def train(
     from pytools.study.labelled import judged_by, protocol_of, read_labelled
     from pytools.study.training import Trainer
 
+    if length and not kind_named(kind).slow:
+        raise UsageError(f"--length is for networks, and {kind} is none")
     account, depth = Account(), kind_named(kind).features("tcp", length).depth
     with progress() as status:
         flows = read_labelled(inputs, labels, target, background or [], depth, account, status)

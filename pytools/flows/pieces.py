@@ -54,7 +54,7 @@ def gathered(parts: Iterable[Part]) -> Iterator[list[Part]]:
 
 
 def process(work: Work[Result], sources: bool, piece: list[Part]) -> list[Outcome[Result]]:
-    """Parse a piece and apply `work` to its flows. A part that is refused does not take the others with it."""
+    """Parse a piece and apply `work` to its flows. A refused part does not take others with it."""
     try:
         return [_outcome(work, sources, piece)]
     except InputError as error:

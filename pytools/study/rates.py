@@ -17,4 +17,4 @@ def rate_of(hits: np.ndarray, servers: pl.Series) -> Rate:
         size = min(size, share * (1 - share) / max(variance, 1e-18))
     low = betaincinv(share * size, (1 - share) * size + 1, 0.025) if share > 0 else 0.0
     high = betaincinv(share * size + 1, (1 - share) * size, 0.975) if share < 1 else 1.0
-    return Rate(int(found.sum()), int(flows.sum()), len(flows), round(float(low), 6), round(float(high), 6))
+    return Rate(int(found.sum()), int(flows.sum()), len(flows), float(f"{low:.6g}"), float(f"{high:.6g}"))
