@@ -28,8 +28,6 @@ lab: .venv/base
 
 models: .venv/extras
 	$(BIN)/python -m pcaps.models $(if $(BACKGROUND),--background '$(BACKGROUND)')
-	$(BIN)/pytools train pcaps/corpus --labels pcaps/corpus/labels.csv --target obfs4 --kind cnn-sirinam --length 100 \
-		$(if $(BACKGROUND),--background '$(BACKGROUND)') -o models/obfs4-cnn
 
 .venv/base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -11,10 +11,10 @@ import polars as pl
 from pcaps.models import holdouts, recoding
 from pcaps.models.background import conn_background, credits
 from pytools.classifiers.kinds import kind_named
+from pytools.features.sets import FeatureSet
 from pytools.flows.account import Account
 from pytools.flows.reading import read_table
 from pytools.flows.servers import servers_of
-from pytools.flows.table import DEFAULT_DEPTH
 from pytools.study.labelled import judged_by, read_background
 from pytools.study.training import THRESHOLD, Trainer
 
@@ -27,9 +27,14 @@ class Recipe:
     target: str
     proto: str = "tcp"
     kind: str = "xgboost"
+    length: int | None = None
     threshold: float = THRESHOLD
     others: tuple[str, ...] = ()
     """Transports that it learns are not its target, so that a bridge is listed under one name."""
+
+    @property
+    def features(self) -> FeatureSet:
+        return kind_named(self.kind).features(self.proto, self.length)
 
 
 RECIPES = {
@@ -38,6 +43,7 @@ RECIPES = {
     "obfs-star": Recipe("obfs-star", threshold=0.9, others=("obfs4",)),
     "snowflake": Recipe("snowflake", "udp"),
     "snowflake-broker": Recipe("snowflake-broker"),
+    "obfs4-cnn": Recipe("obfs4", kind="cnn-sirinam", length=100),
     "obfs4-conn": Recipe("obfs4", kind="xgboost-conn"),
 }
 
@@ -51,11 +57,15 @@ def make(name: str, lab: pl.DataFrame, background: pl.DataFrame | None, sources:
         once = background.filter(servers_of(background)["identity"].is_first_distinct())
         flows = pl.concat([flows, once], how="diagonal_relaxed")
     flows = flows.with_columns(positive=pl.col("label").is_in([recipe.target, recoding.LABEL]))
-    features = kind_named(recipe.kind).features(recipe.proto, None)
-    judged = judged_by(features, flows, recipe.proto, Account())
-    model, held_out = Trainer(recipe.kind, threshold=recipe.threshold).train(judged, recipe.target)
+    judged = judged_by(recipe.features, flows, recipe.proto, Account())
+    model, held_out = Trainer(recipe.kind, recipe.length, threshold=recipe.threshold).train(
+        judged, recipe.target
+    )
     held_out = held_out.filter(pl.col("label") != recoding.LABEL)
-    servers, unseen = holdouts.by_server(held_out, model.card), holdouts.programs_left_out(judged, model.card)
+    servers = holdouts.by_server(held_out, model.card)
+    unseen = (
+        servers.clear() if kind_named(recipe.kind).slow else holdouts.programs_left_out(judged, model.card)
+    )
     card = msgspec.structs.replace(
         model.card,
         data=[*model.card.data, *sources, _LAB],
@@ -79,10 +89,11 @@ def main() -> None:
     pl.Config(tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True)
     lab = read_table([ROOT / "pcaps" / "corpus"]).with_columns(group="server", background=False)
     folder = arguments.background
-    shapes = read_background([folder], DEFAULT_DEPTH, Account()) if folder else None
     for name in arguments.names:
-        background = shapes
-        if folder and RECIPES[name].kind == "xgboost-conn":
+        background, features = None, RECIPES[name].features
+        if folder and features.evidence == "shape":
+            background = read_background([folder], features.depth, Account())
+        elif folder:
             if shutil.which("zeek") is None:
                 print(
                     f"\n== {name} is left as it is: it needs Zeek's logs of the background, and zeek on PATH"

@@ -16,6 +16,8 @@ from pytools.flows.addresses import IPV4, parse_addresses
 BENIGN = "benign"
 LARGEST_LIST = 256 << 20
 _SERVER = {"high": pl.UInt64, "low": pl.UInt64, "port": pl.UInt16, "tcp": pl.Boolean}
+#: The first row with a cell that names the address. Titles may stand above it.
+_HEADER = re.compile(r'^(?:[^#\n]*[,;\t])?[ "]*(?:ip|host)[ "]*(?:[,;\t].*)?$', re.IGNORECASE | re.MULTILINE)
 
 Server = tuple[int, int, int | None, bool | None]
 
@@ -37,7 +39,7 @@ def read_labels(path: Path) -> pl.DataFrame:
 def read_servers(path: Path) -> pl.DataFrame:
     """One `IP[:PORT][/PROTO]` a line, with `#` comments; or a CSV with `ip` or `host`, such as a result."""
     text, servers = _text(path), []
-    if re.search(r"^[^#\n]*\b(ip|host)\b", text, re.IGNORECASE | re.MULTILINE):
+    if _HEADER.search(text):
         servers = [server for _, server, _ in _rows(path, text, ("ip",))]
     else:
         for line, entry in enumerate(text.splitlines(), 1):
@@ -101,7 +103,7 @@ def _text(path: Path) -> str:
 
 
 def _rows(path: Path, text: str, needed: tuple[str, ...]) -> Iterator[tuple[int, Server, dict[str, str]]]:
-    header = re.search(r"^(?!\"?sep=|#).*\w.*", text, re.MULTILINE)
+    header = _HEADER.search(text)
     start = header.start() if header else 0
     reader = csv.reader(
         io.StringIO(text[start:]), delimiter=max(",;\t", key=(header[0] if header else "").count)
@@ -111,7 +113,7 @@ def _rows(path: Path, text: str, needed: tuple[str, ...]) -> Iterator[tuple[int,
         names = [name.strip().lower() for name in next(reader, [])]
         names = names if "ip" in names else ["ip" if name == "host" else name for name in names]
         if missing := [name for name in needed if name not in names]:
-            raise InputError(f"{path}: no column {', '.join(missing)} in the first row")
+            raise InputError(f"{path}: no column {', '.join(missing)} in the header")
         for cells in reader:
             row = dict(zip(names, [cell.strip() for cell in cells] + [""] * len(names), strict=False))
             if any(row.values()) and not cells[0].startswith("#"):

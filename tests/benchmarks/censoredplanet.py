@@ -1,22 +1,18 @@
 """Ingest beside a plain baseline, its memory at ten times the size, signature matching, and other scans."""
 
 import argparse
-import resource
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
-import psutil
 
 from pytools.censoredplanet.signatures import Signatures
 from tests.benchmarks import censoredplanet_dumps as generated
 from tests.benchmarks.censoredplanet_plain import first_hit, load_signatures
+from tests.benchmarks.measuring import cost_of
 
 QUACK = "CP_Quack-http-2023-03-05-01-00-00"
 SATELLITE = "CP_Satellite-2023-03-05-01-00-00"
@@ -24,32 +20,6 @@ COMPARED = {
     "probes": ["line", "probe", "start_time", "domain", "retry", "page_signature", "outcome"],
     "measurements": ["line", "vantage_ip", "country", "date", "domain", "probes", "verdict"],
 }
-
-
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    memory: int
-
-    def __str__(self):
-        return f"{self.wall:.1f} s, {self.cpu:.1f} s of CPU, {self.memory / 1e6:.0f} MB"
-
-
-def cost_of(module, *arguments):
-    """Of a whole process and its workers. Memory is the peak of the sum of their resident sets."""
-    before, start, memory = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter(), 0
-    command = [sys.executable, "-m", module, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
-        top = psutil.Process(run.pid)
-        while run.poll() is None:
-            with suppress(psutil.Error):
-                memory = max(memory, sum(one.memory_info().rss for one in [top, *top.children(True)]))
-            with suppress(subprocess.TimeoutExpired):
-                run.wait(0.3)
-        if run.returncode:
-            sys.exit(run.stderr.read())
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Cost(time.perf_counter() - start, sum(after[:2]) - sum(before[:2]), memory)
 
 
 class Bench:

@@ -25,6 +25,7 @@ def file(tmp_path):
         CLEAN.replace("\n", "\r"),
         "sep=;\n" + CLEAN.replace(",", ";") + ";;;\n",
         CLEAN.replace(",", "\t"),
+        "Bridges by ip address,,,\n,,,\n" + CLEAN,
         'Label,Note, IP ,Port,Proto\nobfs4,"caf\xe9, or\nbar",93.184.0.1 ,1001.0,TCP\n'
         "Benign,,2606:2800:0::1\n".encode("cp1252"),
     ],
