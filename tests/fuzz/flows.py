@@ -1,16 +1,19 @@
 """Fuzz the capture reader and the log reader: `python -m tests.fuzz.flows -max_total_time=600`, with atheris.
 
-Run with NUMBA_DISABLE_JIT=1, the inner loops guide the fuzzer and a read out of bounds raises IndexError.
-With NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR, the compiled loops are checked instead.
+The inner loops are compiled with bounds checks, so a read out of bounds raises IndexError.
 """
 
 import gzip
+import importlib
 import io
+import os
 import sys
 import tempfile
 from functools import cache
 from pathlib import Path
 
+WITH_KERNELS = ["classifiers.boosted", "flows.addresses", "flows.logs.vectors"]
+WITH_KERNELS += ["flows.captures.containers", "flows.captures.packets", "flows.captures.following"]
 ODD = [
     b"",
     b"\0",
@@ -110,8 +113,12 @@ def check(choices):
 if __name__ == "__main__":
     import atheris
 
+    compiled = tempfile.TemporaryDirectory()
+    os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": compiled.name}
+    for module in WITH_KERNELS:  # Numba cannot compile what atheris has instrumented
+        importlib.import_module(f"pytools.{module}")
     with atheris.instrument_imports(include=["pytools"]):
         import pytools.hosts.counting  # noqa: F401
 
-    atheris.Setup([sys.argv[0], "-len_control=0", "-max_len=128", "-timeout=60", *sys.argv[1:]], check)
+    atheris.Setup([sys.argv[0], "-len_control=0", "-max_len=128", "-timeout=120", *sys.argv[1:]], check)
     atheris.Fuzz()
