@@ -22,6 +22,14 @@ NFSTREAM = (
 pytools = functools.partial(cost_of, "pytools")
 
 
+def _zeek(captures, plugins):
+    with tempfile.TemporaryDirectory() as work:
+        script = 'for capture; do zeek -C -r "$capture" || exit; done'
+        return run(
+            "sh", "-c", script, "sh", *captures, cwd=work, env={"ZEEK_PLUGIN_PATH": str(plugins or work)}
+        )
+
+
 class Bench:
     def __init__(self, folder):
         self.folder, self.state, self.out = folder, folder / "hosts.db", folder / "out"
@@ -113,20 +121,21 @@ class Bench:
         if shutil.which("zeek") is None:
             print("zeek is not on PATH: the plugin is not measured")
             return
-        command = "zeek", "-C", "-r", self.made("captures/small.pcap", traffic.write_capture, 800_000)
-        with tempfile.TemporaryDirectory() as work:
-            ours, stock = medians(
-                lambda: run(*command, cwd=work, env={"ZEEK_PLUGIN_PATH": str(ROOT / "zeek-scripts")}),
-                lambda: run(*command, cwd=work, env={"ZEEK_PLUGIN_PATH": work}),
-                rounds=5,
+        inputs = {
+            "the demo's short flows": [self.made("captures/small.pcap", traffic.write_capture, 800_000)]
+        }
+        if rounds := sorted((ROOT / "lab-out").glob("*.pcap")):
+            inputs[f"{len(rounds)} captures that `make lab` recorded"] = rounds
+        for name, captures in inputs.items():
+            sides = (functools.partial(_zeek, captures, plugins) for plugins in (ROOT / "zeek-scripts", None))
+            ours, stock = medians(*sides)
+            show(
+                f"{name}, Zeek with / without the plugin",
+                ours.wall / stock.wall,
+                "<= 1.3",
+                plugin=ours,
+                stock=stock,
             )
-        show(
-            "800,000 packets, Zeek with / without the plugin",
-            ours.wall / stock.wall,
-            "<= 1.3",
-            plugin=ours,
-            stock=stock,
-        )
 
     def wide(self):
         def zipped(path):
