@@ -11,6 +11,8 @@ from pytools.errors import InputError
 from pytools.flows.kernels import kernel
 from pytools.flows.table import CONN_COLUMNS, Depth, Evidence, flattened
 
+#: No feature may use these.
+_UNSEEN = ("uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
 FEWEST_PAYLOADS = 4
 #: An entropy from fewer bytes of a longer payload says too little about the rest.
 FEWEST_SNAPPED_BYTES = 400
@@ -70,7 +72,7 @@ class FeatureSet:
         judged = causes == Cause.NONE
         if not judged.any():
             return causes, np.empty((0, len(self.meanings)), np.float32)
-        return causes, self.extract(flows if judged.all() else flows.filter(judged))
+        return causes, self.extract(flows.drop(_UNSEEN, strict=False).filter(judged))
 
     def _require_depth(self, flows: pl.DataFrame, ours: np.ndarray) -> None:
         if self.depth.packets and "packet.lengths" not in flows.columns:

@@ -76,7 +76,7 @@ def listed(verdicts: pl.DataFrame) -> pl.DataFrame:
 
 def servers_by_verdict(verdicts: pl.DataFrame) -> dict[str, int]:
     """A server counts once, under the most alarming of its verdicts."""
-    worst = verdicts.group_by(SERVER).agg(pl.min("verdict"))["verdict"]
+    worst = verdicts.lazy().group_by(SERVER).agg(pl.min("verdict")).collect(engine="streaming")["verdict"]
     return {verdict: int((worst == verdict).sum()) for verdict in VERDICTS.categories}
 
 

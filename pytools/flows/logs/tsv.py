@@ -78,10 +78,10 @@ def _load(data: bytes, names: tuple[str, ...], types: Schema) -> pl.DataFrame:
     reader.type_map = {place: types.get(name, pl.String) for place, name in zip(places, names, strict=True)}
     with NamedTemporaryFile(prefix="pytools-", suffix=".log") as scratch:
         scratch.write("#fields\t{0}\n#types\t{0}\n".format("\t".join(places)).encode())
-        scratch.write(b"#\n" * 4096)  # keeps the rows out of the block that ZAT decodes to find the header
+        scratch.write(b"#" * 8192 + b"\n")  # keeps the rows out of the block that ZAT decodes for the header
         scratch.write(data)
         scratch.flush()
-        rows: pl.DataFrame = reader.create_dataframe(scratch.name)
+        rows: pl.DataFrame = reader.create_dataframe(scratch.name).rechunk()
     return pl.DataFrame({name: rows[place] for place, name in zip(places, names, strict=True)})
 
 
