@@ -1,5 +1,7 @@
 """The `pytools` command. Commands import their libraries only when they run."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -40,6 +42,10 @@ def _options(
 
 
 def main() -> None:
+    # Importing the libraries makes many objects that live to the end. Looking for cycles among them, as they
+    # appear and again at exit, would take a fifth of a small run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     try:
         app()
