@@ -9,7 +9,6 @@ import torch
 from safetensors import SafetensorError
 
 from pytools.errors import InputError
-from pytools.files import written_whole
 
 
 def pick_device() -> torch.device:
@@ -36,11 +35,6 @@ def set_weights(
         network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
     except RuntimeError as error:
         raise InputError(f"{origin}: the weights do not fit this network") from error
-
-
-def save_network(network: torch.nn.Module, path: Path) -> None:
-    with written_whole(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(weights_of(network)))
 
 
 def read_safetensors(path: Path) -> dict[str, np.ndarray]:

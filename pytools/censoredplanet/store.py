@@ -73,12 +73,6 @@ def scan_measurements(folder: Path) -> pl.LazyFrame:
     return _scan(folder, "measurements", MEASUREMENTS)
 
 
-def scan_pages(folder: Path) -> pl.LazyFrame:
-    """Each distinct reply once, with its signature hits."""
-    pages = scan_probes(folder).select("page_id", "reply", "blockpage_signature", "false_positive_signature")
-    return pages.drop_nulls("page_id").filter(pl.col("page_id").is_first_distinct())
-
-
 def read_measurements(folder: Path) -> pl.DataFrame:
     """One row for each measurement, in the order in which they were stored."""
     return collected(scan_measurements(folder), folder)

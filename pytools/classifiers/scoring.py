@@ -9,7 +9,7 @@ import xxhash
 
 from pytools.classifiers.card import Card
 from pytools.classifiers.model import Model
-from pytools.features.sets import Cause
+from pytools.features.sets import Cause, leave_out
 from pytools.flows.account import Account
 from pytools.flows.addresses import Network
 from pytools.flows.servers import servers_of
@@ -58,8 +58,7 @@ class Scorer:
             if len(matrix):
                 row[own == Cause.NONE] = model.classifier.predict(matrix)
             causes, judged = np.maximum(causes, own), judged | (own == Cause.NONE)
-        for cause, count in enumerate(np.bincount(causes[~judged])):
-            account.leave_out(Cause(cause).words, int(count))
+        leave_out(account, causes[~judged])
         ends = flows.select(pl.col("^(ts|id\\..*|proto|local_.*|ice)$")).filter(judged)
         return servers_of(ends, self.local, self.key).with_columns(
             *(

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from pytools.errors import InputError
+from pytools.flows.account import Account
 from pytools.flows.kernels import kernel
 from pytools.flows.table import CONN_COLUMNS, Depth, Evidence, flattened
 
@@ -83,6 +84,12 @@ class FeatureSet:
                     f"the model needs {needed} {column.removeprefix('max_')} a flow, "
                     f"but the log has {recorded!s}: in Zeek, redef FlowShape::{column} = {needed};"
                 )
+
+
+def leave_out(account: Account, causes: np.ndarray) -> None:
+    """Count the flows that have a cause, each under its own."""
+    for cause, count in enumerate(np.bincount(causes)[1:], 1):
+        account.leave_out(Cause(cause).words, int(count))
 
 
 def first_cause(flows: pl.DataFrame, tests: Mapping[Cause, pl.Expr | np.ndarray]) -> np.ndarray:

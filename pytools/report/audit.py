@@ -5,8 +5,8 @@ import polars as pl
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from pytools.flows.account import Account, counted
-from pytools.report.histograms import BENIGN, OURS, draw_histograms, sentence, set_title
-from pytools.report.page import Page, chart_label
+from pytools.report.histograms import BENIGN, OURS, draw_histograms, set_title
+from pytools.report.page import Page, chart_label, sentence
 from pytools.study.audit.defences import MEASURES
 from pytools.study.audit.detection import PAPER_ALPHA, Detection
 from pytools.study.audit.findings import BASE_RATES, Audit, Outcome, duration, percent, precision

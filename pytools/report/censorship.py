@@ -8,7 +8,7 @@ from pytools.censoredplanet.learning.replies import body_of, readable
 from pytools.censoredplanet.schema import PAPER_LABELS, VERDICTS
 from pytools.censoredplanet.summary import Summary
 from pytools.censoredplanet.verdicts import RULES
-from pytools.report.page import Page
+from pytools.report.page import Page, sentence
 
 _FINDINGS = ("blocked", "interference", "undetermined")
 _MOST_BARS = 20
@@ -19,7 +19,7 @@ _EXCERPT = 200
 def censorship_page(summary: Summary) -> Page:
     page, totals = Page("Censored Planet: what is blocked, where and how"), summary.totals
     for caveat in summary.caveats(["country"]):
-        page.text(caveat[0].upper() + caveat[1:] + ".", warning=True)
+        page.text(sentence(caveat), warning=True)
     if not totals["measurements"]:
         return page
     days = summary.by("day")

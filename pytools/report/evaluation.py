@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import ScalarFormatter
 
-from pytools.report.page import COLOURS, Page
+from pytools.report.page import COLOURS, Page, sentence
 from pytools.study.evaluation.metrics import precision
 from pytools.study.evaluation.results import Result, labels_of, notes_of
 from pytools.study.evaluation.sections import cost_section, flow_section, port_section, server_section
@@ -26,7 +26,7 @@ def evaluation_page(
         "A rate of 0 stands with its upper bound. A base rate is the benign flows for each of the target's."
     )
     for note in notes_of(results):
-        page.text(f"{note[0].upper()}{note[1:]}.", warning=True)
+        page.text(sentence(note), warning=True)
 
     page.heading("Flows")
     page.table(_unbroken(flow_section(results, base_rate)))
@@ -62,7 +62,7 @@ def evaluation_page(
     )
     page.table(_unbroken(cost_section(results)))
     for line in account:
-        page.text(f"{line[0].upper()}{line[1:]}.")
+        page.text(sentence(line))
     return page
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from pytools.report.page import Page, chart_label
+from pytools.report.page import Page, chart_label, sentence
 
 _EDGES = np.linspace(0, 1, 41)
 
@@ -28,7 +28,7 @@ class ScoreTally:
     def page(self, account: list[str]) -> Page:
         page = Page("Flow scores")
         for line in account:
-            page.text(line[0].upper() + line[1:] + ".")
+            page.text(sentence(line))
         page.text(
             "One positive flow says little, since nearly all traffic is benign: pytools hosts adds them up."
         )

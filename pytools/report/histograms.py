@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from pytools.report.page import COLOURS, chart_label
+from pytools.report.page import COLOURS, chart_label, sentence
 
 OURS, BENIGN = COLOURS[1], COLOURS[0]
 _BINS = 60
@@ -48,7 +48,3 @@ def draw_histograms(
 
 def set_title(axes: Axes, text: str) -> None:
     axes.set_title(textwrap.fill(text, 90), loc="left", fontweight="bold", fontsize=10)
-
-
-def sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."

@@ -6,7 +6,7 @@ import polars as pl
 
 from pytools.classifiers.card import Card
 from pytools.hosts import verdicts
-from pytools.report.page import Page
+from pytools.report.page import Page, sentence
 
 
 def hosts_page(decided: pl.DataFrame, shown: pl.DataFrame, cards: Sequence[Card], account: list[str]) -> Page:
@@ -28,7 +28,7 @@ def hosts_page(decided: pl.DataFrame, shown: pl.DataFrame, cards: Sequence[Card]
         _evidence(page, decided)
     page.heading("What was read")
     for line in account:
-        page.text(line[0].upper() + line[1:] + ".")
+        page.text(sentence(line))
     page.heading("Models")
     page.text("The rates are the cautious ends of those measured on servers that the model had not seen.")
     page.table(

@@ -36,6 +36,10 @@ def chart_label(text: object) -> str:
     return "".join(c if c.isprintable() else "\ufffd" for c in str(text)[:60]).replace("$", r"\$")
 
 
+def sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
 @dataclass
 class Page:
     title: str

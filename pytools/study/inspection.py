@@ -17,7 +17,7 @@ from pytools.features.sets import Cause
 from pytools.flows.account import Account, counted
 from pytools.flows.addresses import Network
 from pytools.flows.inputs import Input
-from pytools.flows.labels import SERVER_NAME, parse_server
+from pytools.flows.labels import SERVER_NAME, Server, parse_server
 from pytools.flows.reading import REPEATED, Reader
 from pytools.flows.servers import named_servers, servers_of
 from pytools.hosts import verdicts
@@ -116,7 +116,7 @@ def inspect_server(
 
 
 def _to_server(
-    server: tuple[int, int, int | None, bool | None],
+    server: Server,
     local: Sequence[Network],
     flows: pl.DataFrame,
     account: Account,

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pytools.errors import InputError
-from pytools.features.sets import Cause, FeatureSet
+from pytools.features.sets import Cause, FeatureSet, leave_out
 from pytools.flows.account import Account
 from pytools.flows.inputs import HEAD, Input, find_inputs, form_of
 from pytools.flows.labels import BENIGN, SERVER_NAME, read_labels, with_labels
@@ -110,6 +110,5 @@ class Judged:
 
 def judged_by(features: FeatureSet, flows: pl.DataFrame, proto: str, account: Account) -> Judged:
     causes, matrix = features.of(flows, proto)
-    for cause, count in enumerate(np.bincount(causes)[1:], 1):
-        account.leave_out(Cause(cause).words, int(count))
+    leave_out(account, causes)
     return Judged(flows.filter(causes == Cause.NONE), matrix)

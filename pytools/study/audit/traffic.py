@@ -5,9 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from pytools.classifiers.kinds import kind_named
 from pytools.errors import InputError
-from pytools.features.bursts import BURSTS
-from pytools.features.datagrams import DATAGRAMS
 from pytools.features.sets import Cause, FeatureSet
 from pytools.files import shipped
 from pytools.flows.account import Account, counted
@@ -26,7 +25,7 @@ _COLUMNS = (*ID_COLUMNS, *SHAPE_COLUMNS, "positive", "background", "server", "gr
 
 
 def default_features(proto: str) -> FeatureSet:
-    return BURSTS if proto == "tcp" else DATAGRAMS
+    return kind_named("xgboost").features(proto, None)
 
 
 def gather(
