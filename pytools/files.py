@@ -34,6 +34,18 @@ def decompressed(raw: io.BufferedReader) -> io.BufferedReader:
     return next((codec(raw, "rb") for magic, codec in _CODECS.items() if head.startswith(magic)), raw)
 
 
+def read_until_fault(stream: Any, enough: int, step: int = 1 << 16) -> tuple[bytes, Exception | None]:
+    """About `enough` bytes, in steps: a decompressor that meets a fault drops what that call had read."""
+    blocks, size = [], 0
+    try:
+        while size < enough and (block := stream.read1(step)):
+            blocks.append(block)
+            size += len(block)
+    except (EOFError, *READ_ERRORS) as fault:
+        return b"".join(blocks), fault
+    return b"".join(blocks), None
+
+
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block succeeds."""

@@ -12,7 +12,8 @@ import polars as pl
 
 from pytools.censoredplanet.account import Account
 from pytools.censoredplanet.chosen_judge import chosen_judge
-from pytools.censoredplanet.dumps import Dump, Segment, find_scans, pieces, read_segments
+from pytools.censoredplanet.dumps import Segment, pieces, read_segments
+from pytools.censoredplanet.finding import Dump, find_scans
 from pytools.censoredplanet.gathering import Gathering
 from pytools.censoredplanet.judge import Judge
 from pytools.censoredplanet.learning.page_model import PageModel

@@ -41,11 +41,13 @@ class WebReply(Record):
         return (next(iter(certificate), None) if isinstance(certificate, list) else certificate) or None
 
 
-def reply_text(status: str | None, headers: list[str] | None, body: str | None) -> str | None:
+def join_reply(status: str, headers: list[str], body: str) -> str:
     """An HTTP reply as signatures see it."""
-    return (
-        "\r\n".join([status or "", *(headers or ()), "", body or ""]) if status or headers or body else None
-    )
+    return "\r\n".join([status, *headers, "", body])
+
+
+def reply_text(status: str | None, headers: list[str] | None, body: str | None) -> str | None:
+    return join_reply(status or "", headers or [], body or "") if status or headers or body else None
 
 
 class QuackV1Probe(Record, kw_only=True):

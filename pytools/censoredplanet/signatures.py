@@ -70,9 +70,6 @@ class Signatures:
     def __len__(self) -> int:
         return len(self._all)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Signatures, (self.blockpages, self.false_positives)
-
     def files(self) -> dict[str, bytes]:
         """The content of each file, in the published format."""
         encode = msgspec.json.Encoder().encode_lines

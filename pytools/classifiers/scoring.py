@@ -1,7 +1,7 @@
 """Applies every model to a flow table in one pass."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -36,9 +36,7 @@ class Scorer:
     @property
     def depth(self) -> Depth:
         """What a capture must be read at."""
-        return Depth(
-            *map(max, zip((0, 0, 0), *(astuple(model.features.depth) for model in self.models), strict=True))
-        )
+        return Depth.deepest(model.features.depth for model in self.models)
 
     def __call__(self, flows: pl.DataFrame, account: Account) -> pl.DataFrame:
         """The flows that a model judged: their servers, whether their evidence is `shape`, and their scores.

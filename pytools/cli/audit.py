@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli.console import emit, progress, say
+from pytools.cli.console import check_outputs, emit, progress, say
 from pytools.cli.options import Background, Format, Inputs, Jobs, Labels, Output, Report, Seed, Target
 from pytools.errors import UsageError
 
@@ -45,6 +45,7 @@ def audit(
     from pytools.study.audit.run import Auditor
     from pytools.study.audit.traffic import gather
 
+    check_outputs([output, report], [*inputs, labels, *(background or [])])
     if not 0 < flows_per_day < math.inf:
         raise UsageError("--flows-per-day must be above 0")
     if not 0 < false_servers <= 0.25:

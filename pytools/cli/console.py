@@ -50,10 +50,15 @@ def result_file(output: Path | None) -> Iterator[BinaryIO]:
             yield out
 
 
-def refuse_replacing(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    written = {path.resolve() for path in outputs if path}
-    if clash := next((path for path in inputs if path and path.resolve() in written), None):
-        raise UsageError(f"{clash}: the output would replace this input")
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Before the work, which may be long."""
+    taken = {path.resolve(): "input" for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.is_dir():
+            raise UsageError(f"{path}: a folder, where a file is to be written")
+        if path.resolve() in taken and not path.is_char_device():
+            raise UsageError(f"{path}: the output would replace this {taken[path.resolve()]}")
+        taken[path.resolve()] = "other output"
 
 
 def finish(account: "Account") -> None:

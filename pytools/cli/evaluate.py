@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli.console import emit, progress, say
+from pytools.cli.console import check_outputs, emit, progress, say
 from pytools.cli.options import Alpha, Background, Form, Format, Inputs, Labels, Output, Report, Seed, Target
 from pytools.errors import UsageError
 
@@ -38,11 +38,9 @@ def evaluate(
     report: Report = None,
 ) -> None:
     """Measure kinds of classifier, and the host rules, on labelled traffic."""
+    check_outputs([output, report], [*inputs, labels, *(background or [])])
     if not 0 < base_rate < float("inf"):
         raise UsageError("--base-rate must be a number above 0")
-    for path in (output, report):  # before the training, which may be long
-        if path and path.is_dir():
-            raise UsageError(f"{path}: a folder, where a file is to be written")
 
     from pytools.study.evaluation.comparison import candidates_of, compare
     from pytools.study.evaluation.results import notes_of, result_table

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli.console import finish, progress, refuse_replacing, result_file, say
+from pytools.cli.console import check_outputs, finish, progress, result_file, say
 from pytools.cli.options import Local
 
 
@@ -39,7 +39,7 @@ def extract(
     from pytools.parallel import workers
     from pytools.report.tables import write_table
 
-    refuse_replacing([output], captures)
+    check_outputs([output], captures)
     suffix, networks = output.suffix if output else "", parse_networks(local or [])
     with progress(shown=output is not None) as status, workers() as pool, result_file(output) as out:
         reader = Reader(PAPER_DEPTH if depth == Recorded.PAPER else DEFAULT_DEPTH, pool, status=status)

@@ -1,6 +1,6 @@
 """`pytools flows`"""
 
-from pytools.cli.console import emit, finish, progress, refuse_replacing, say
+from pytools.cli.console import check_outputs, emit, finish, progress, say
 from pytools.cli.options import Format, Inputs, Jobs, Local, Models, Output, Report, Scheduler
 
 
@@ -22,7 +22,7 @@ def flows(
     from pytools.hosts.counting import flow_scores
     from pytools.parallel import workers
 
-    refuse_replacing([output, report], inputs)
+    check_outputs([output, report], inputs)
     scorer = Scorer(load_models(models), parse_networks(local or []))
     with progress(shown=output is not None) as status, workers(jobs, scheduler) as pool:
         reader = Reader(scorer.depth, pool, status=status)

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli.console import emit, finish, progress, refuse_replacing, say
-from pytools.cli.options import Alpha, Format, Jobs, Local, Models, Output, Report, Scheduler
+from pytools.cli.console import check_outputs, emit, finish, progress, say
+from pytools.cli.options import Alpha, Format, HostRule, Jobs, Local, Models, Output, Report, Scheduler
 from pytools.errors import UsageError
 
 
@@ -19,7 +19,7 @@ def hosts(
     ] = None,
     models: Models = None,
     alpha: Alpha = 1e-6,
-    rule: Annotated[str, typer.Option(help="The host rule: hoeffding or sequential.")] = "hoeffding",
+    rule: HostRule = "hoeffding",
     everything: Annotated[
         bool, typer.Option("--all", help="List every verdict, not only positive ones.")
     ] = False,
@@ -47,7 +47,7 @@ def hosts(
             "--new and --window need --state" if inputs else "name an input, or a --state to report"
         )
 
-    refuse_replacing([output, report], [*(inputs or []), state_file, ignore])
+    check_outputs([output, report], [*(inputs or []), state_file, ignore])
     if new and not sys.stderr.isatty():
         logging.getLogger("pytools.compiling").disabled = True  # cron would mail it
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli.console import emit, finish, progress, say
-from pytools.cli.options import Alpha, Format, Local, Models, Output, Report
+from pytools.cli.console import check_outputs, emit, finish, progress, say
+from pytools.cli.options import Alpha, Format, HostRule, Local, Models, Output, Report
 
 
 def inspect(
@@ -19,7 +19,7 @@ def inspect(
     ],
     models: Models = None,
     alpha: Alpha = 1e-6,
-    rule: Annotated[str, typer.Option(help="The host rule: hoeffding or sequential.")] = "hoeffding",
+    rule: HostRule = "hoeffding",
     wireshark: Annotated[bool, typer.Option(help="Have tshark dissect the flows, which is slow.")] = True,
     local: Local = None,
     form: Format = None,
@@ -35,6 +35,7 @@ def inspect(
     from pytools.hosts.rules import rule_for
     from pytools.study.inspection import inspect_server
 
+    check_outputs([output, report], [capture])
     scorer = Scorer(load_models(models), parse_networks(local or []))
     rule_for(rule, scorer.cards[0], alpha)
     with progress() as status:

@@ -43,3 +43,4 @@ Background = Annotated[
     list[Path] | None, typer.Option(metavar="PATH", help="Input that is benign throughout. Repeatable.")
 ]
 Alpha = Annotated[float, typer.Option(help="Bound on the sampling error of one verdict.")]
+HostRule = Annotated[str, typer.Option(help="The host rule: hoeffding or sequential.")]

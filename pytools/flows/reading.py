@@ -6,52 +6,29 @@ Conn logs are read last, once it is known which periods the flow_shape logs besi
 import functools
 import io
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Protocol
 
 import polars as pl
 
 from pytools.errors import InputError
-from pytools.files import READ_ERRORS
+from pytools.files import READ_ERRORS, read_until_fault
 from pytools.flows.account import Account
 from pytools.flows.captures.reader import read_capture
-from pytools.flows.inputs import HEAD, Input, NoFlows, evidence_in_log, find_inputs, form_of, shape_logs_in
+from pytools.flows.inputs import Input, NoFlows, form_of
 from pytools.flows.logs.segments import Segment, segments
 from pytools.flows.parquet import read_parquet
 from pytools.flows.pieces import PIECE_BYTES, Part, Result, Span, Work, gathered, process
-from pytools.flows.table import DEFAULT_DEPTH, Depth, Evidence
+from pytools.flows.survey import Memory, Summary, Survey, refuse
+from pytools.flows.table import DEFAULT_DEPTH, Depth
 from pytools.parallel import Workers
 
 REPEATED = "counted already"
 _TABLE_ROWS = 1 << 16
 #: A cut stream that was changed this many seconds ago may still be growing.
 _WRITING = 3600
-
-
-@dataclass
-class Summary:
-    """What one file turned out to hold."""
-
-    evidence: Evidence | None = None
-    """Set for Zeek logs only."""
-    span: Span | None = None
-    passed_over: str = ""
-    """Why, if it holds no flows."""
-    failed: bool = False
-    """It must be read again next time."""
-
-
-class Memory(Protocol):
-    """What earlier runs have read."""
-
-    def recall(self, path: Path) -> Summary | None:
-        """The summary of a file that need not be read again."""
-
-    def remember(self, path: Path, summary: Summary) -> None: ...
 
 
 @dataclass
@@ -71,66 +48,15 @@ class Reader:
         `work` runs in the workers.
         """
         rows = self.account.rows
-        inputs = {source.path: source for source in find_inputs(paths, self.account)}
-        absolute = {path.absolute() for path in inputs} if also else set()
-        inputs |= {path: Input(path, named=False) for path in also if path not in absolute}
-        files: dict[Input, Summary] = {}
-        known: dict[Input, Summary] = {}
-        self._survey(inputs.values(), files, known)
-        conn_logs = [s for s, summary in (files | known).items() if summary.evidence == "conn" and s.named]
-        for folder in dict.fromkeys(source.path.parent for source in conn_logs if self.depth.sizes):
-            self._survey((s for s in shape_logs_in(folder) if s.path not in inputs), files, known)
-
+        survey = Survey(self.account, self.memory)
+        survey.add_inputs(paths, also, with_shape_logs=self.depth.sizes > 0)
+        yield from self._read(work, survey.to_read(conn_logs=False), {})
         yield from self._read(
-            work, {s: summary for s, summary in files.items() if summary.evidence != "conn"}, {}
+            work, survey.to_read(conn_logs=True), survey.covered() if self.depth.sizes else {}
         )
-        covered = defaultdict(list)
-        for source, summary in (files | known).items():
-            if summary.evidence == "shape" and summary.span and self.depth.sizes:
-                covered[source.path.parent.resolve()].append(summary.span)
-        yield from self._read(
-            work, {s: summary for s, summary in files.items() if summary.evidence == "conn"}, covered
-        )
-
-        self.account.files += sum(not summary.failed for summary in files.values())
-        self.account.known_files += len(known)
-        for source, summary in files.items():
-            if self.memory and not (source.is_stream or summary.failed):
-                self.memory.remember(source.path, summary)
-        if paths and self.account.rows == rows and not known and not self._unfinished:
+        survey.close()
+        if paths and self.account.rows == rows and not survey.known and not self._unfinished:
             self._explain_nothing(paths)
-
-    def _survey(
-        self, inputs: Iterable[Input], files: dict[Input, Summary], known: dict[Input, Summary]
-    ) -> None:
-        for source in inputs:
-            try:
-                if source.is_stream:
-                    files[source] = Summary()
-                elif self.memory and (summary := self.memory.recall(source.path)):
-                    if summary.passed_over:
-                        self.account.passed_over[str(source)] = summary.passed_over
-                    else:
-                        known[source] = summary
-                else:
-                    with source.opened() as stream:
-                        head = next(_blocks(stream, HEAD), b"")
-                    files[source] = Summary(evidence_in_log(source, head) if form_of(head) == "log" else None)
-            except EOFError:
-                files[source] = Summary()
-            except (InputError, NoFlows, *READ_ERRORS) as error:
-                self._refuse(source, error)
-                if self.memory and isinstance(error, NoFlows):
-                    self.memory.remember(source.path, Summary(passed_over=str(error)))
-
-    def _refuse(self, source: Input, error: Exception) -> None:
-        reason = "the compressed stream is cut short" if isinstance(error, EOFError) else str(error)
-        reason = getattr(error, "strerror", None) or reason
-        rotated = isinstance(error, FileNotFoundError) and not source.named
-        if isinstance(error, NoFlows) or rotated or not source.should_hold_flows:
-            self.account.passed_over[str(source)] = reason
-        else:
-            self.account.errors.append(f"{source}: {reason}")
 
     def _read(
         self, work: Work[Result], files: dict[Input, Summary], covered: dict[Path, list[Span]]
@@ -162,7 +88,7 @@ class Reader:
             with source.opened() as stream:
                 form = form_of(stream.peek(4))
                 if form == "log":
-                    contents: Iterable[Segment | pl.DataFrame] = segments(_blocks(stream, PIECE_BYTES))
+                    contents: Iterable[Segment | pl.DataFrame] = segments(_blocks(stream))
                 else:
                     tables = (
                         read_parquet(stream)
@@ -175,17 +101,17 @@ class Reader:
                     yield content
         except EOFError as error:
             if self.memory is None or source.is_stream:
-                self._refuse(source, error)
+                refuse(source, error, self.account)
             elif time.time() - written < _WRITING:
                 summary.failed = self._unfinished = True
             else:
                 warnings.append("the compressed stream is cut short; read the rows before the cut")
         except NoFlows as error:
             summary.failed = True
-            self._refuse(source, error)
+            refuse(source, error, self.account)
         except (InputError, *READ_ERRORS) as error:
             summary.failed = True
-            self._refuse(Input(source.path, named=not isinstance(error, FileNotFoundError)), error)
+            refuse(Input(source.path, named=not isinstance(error, FileNotFoundError)), error, self.account)
         self.account.warnings += [f"{source}: {warning}" for warning in warnings]
 
     def _explain_nothing(self, paths: Sequence[Path]) -> None:
@@ -218,19 +144,14 @@ def read_table(
     return pl.concat(tables, how="diagonal_relaxed")
 
 
-def _blocks(stream: io.BufferedReader, size: int) -> Iterator[bytes]:
+def _blocks(stream: io.BufferedReader) -> Iterator[bytes]:
     """What comes before a cut or damage is yielded before the error."""
-    step = size if isinstance(stream, io.BufferedReader) else 1 << 16
+    step = PIECE_BYTES if isinstance(stream, io.BufferedReader) else 1 << 16
     while True:
-        chunks, length = [], 0
-        try:
-            while length < size and (chunk := stream.read1(step)):
-                chunks.append(chunk)
-                length += len(chunk)
-        except (EOFError, *READ_ERRORS):
-            if chunks:
-                yield b"".join(chunks)
-            raise
-        if not chunks:
+        block, fault = read_until_fault(stream, PIECE_BYTES, step)
+        if block:
+            yield block
+        if fault:
+            raise fault
+        if not block:
             return
-        yield b"".join(chunks)

@@ -4,7 +4,8 @@ Columns are named as in `flow_shape.log`. A stock conn.log gives a table with `I
 `CONN_COLUMNS` instead; the two are told apart by `evidence_of`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from typing import Literal
 
 import numpy as np
@@ -68,6 +69,10 @@ class Depth:
     sizes: int
     entropies: int
     packets: int = 0
+
+    @classmethod
+    def deepest(cls, depths: Iterable["Depth"]) -> "Depth":
+        return cls(*map(max, zip((0, 0, 0), *map(astuple, depths), strict=True)))
 
 
 DEFAULT_DEPTH = Depth(sizes=32, entropies=6)

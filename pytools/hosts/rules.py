@@ -28,9 +28,11 @@ class Hoeffding:
         self.middle = (tpr + fpr) / 2
         self.enough = math.ceil((math.log(4) - 2 * math.log(alpha)) / (tpr - fpr) ** 2) if tpr > fpr else 0
 
+    def leans_positive(self, flows: np.ndarray, positives: np.ndarray) -> np.ndarray:
+        return positives / np.maximum(flows, 1) >= self.middle - 1e-12  # a tie is positive
+
     def decide(self, flows: np.ndarray, positives: np.ndarray) -> np.ndarray:
-        share = positives / np.maximum(flows, 1)
-        verdicts = np.where(share >= self.middle - 1e-12, POSITIVE, NEGATIVE)  # a tie is positive
+        verdicts = np.where(self.leans_positive(flows, positives), POSITIVE, NEGATIVE)
         return np.where((flows >= self.enough) & (self.enough > 0), verdicts, UNDECIDED)
 
     def needed(self, flows: np.ndarray, positives: np.ndarray) -> np.ndarray:

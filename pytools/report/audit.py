@@ -9,8 +9,9 @@ from pytools.report.histograms import BENIGN, OURS, draw_histograms, set_title
 from pytools.report.page import Page, chart_label, sentence
 from pytools.study.audit.defences import MEASURES
 from pytools.study.audit.detection import PAPER_ALPHA, Detection
-from pytools.study.audit.findings import BASE_RATES, Audit, Outcome, duration, percent, precision
+from pytools.study.audit.findings import BASE_RATES, Audit, Outcome, duration, percent
 from pytools.study.audit.payloads import WINDOW
+from pytools.study.evaluation.metrics import precision
 from pytools.study.training import THRESHOLD
 
 _STRICT_FPR = 0.001
@@ -244,7 +245,9 @@ def _precision(page: Page, audit: Audit) -> None:
         tpr, fpr = scored.rates(threshold)
         rates = (_unbroken(f"{percent(r.share)} ({percent(r.low)} to {percent(r.high)})") for r in (tpr, fpr))
         prefix, false = ("", fpr.share) if fpr.positives else ("at least ", fpr.high)
-        rows.append((name, *rates, *(prefix + percent(precision(tpr.share, false, n)) for n in BASE_RATES)))
+        rows.append(
+            (name, *rates, *(prefix + percent(float(precision(tpr.share, false, n - 1))) for n in BASE_RATES))
+        )
     names = [
         "Threshold",
         "TPR (95% interval)",

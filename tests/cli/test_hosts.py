@@ -112,7 +112,16 @@ def test_a_log_that_is_too_shallow_is_refused_with_the_setting(cli, tmp_path):
 
 def test_an_output_never_replaces_an_input(cli, tmp_path):
     log = Log().write(tmp_path / "a.log")
-    assert "would replace" in cli("hosts", log, "-o", log, status=2).stderr
+    labelled = ("--labels", log, "--target", "obfs4")
+    for call in (
+        ("hosts", log),
+        ("inspect", log, "--host", "192.0.2.1"),
+        ("audit", SHAPE_LOG, *labelled),
+        ("evaluate", SHAPE_LOG, *labelled),
+        ("censoredplanet", "evaluate", log),
+        ("flows", SHAPE_LOG, "--report", log),
+    ):
+        assert "would replace" in cli(*call, "-o", log, status=2).stderr
 
 
 @pytest.mark.parametrize("wrong", [["--alpha", "2"], ["--rule", "x"], ["--new"], ["--local", "x"]])

@@ -63,8 +63,8 @@ def model_folder(folder: Path | None) -> Path:
 def read_card(folder: Path) -> Card:
     if not (folder / _CARD).is_file():
         raise InputError(f"{folder}: not a model folder, as it has no {_CARD}")
-    content = (folder / _CARD).read_bytes()
     try:
+        content = (folder / _CARD).read_text("utf-8-sig")
         version = msgspec.json.decode(content, type=_Versioned).format
         if version != FORMAT:
             raise InputError(

@@ -14,7 +14,7 @@ import msgspec
 import polars as pl
 
 from pytools.censoredplanet.learning.records import FIELDS, INDEX, Replies
-from pytools.censoredplanet.learning.replies import join_reply
+from pytools.censoredplanet.records import join_reply
 from pytools.errors import InputError
 from pytools.files import READ_ERRORS, decompressed
 

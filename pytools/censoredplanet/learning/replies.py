@@ -2,7 +2,6 @@
 
 import html
 import re
-from collections.abc import Iterable
 
 _HEAD = re.compile(
     r"(?:(?:HTTP/\d(?:\.\d)? )?(\d{3})(?: [^\r\n<]*)?|GET \S+ HTTP/1\.\d)\r?\n"
@@ -11,10 +10,6 @@ _HEAD = re.compile(
 _LOCATION = re.compile(r"^(?:location|refresh):[ \t]*([^\r\n]*)", re.IGNORECASE | re.MULTILINE)
 _HOST = re.compile(r"^(?:\d+; ?url=)?(?:https?:)?//([^/:?#\s]+)", re.IGNORECASE)
 _MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<[^<>]*>", re.IGNORECASE | re.DOTALL)
-
-
-def join_reply(status: str, headers: Iterable[str], body: str) -> str:
-    return "".join(f"{line}\r\n" for line in [status, *headers, ""]) + body
 
 
 def split_reply(text: str) -> tuple[int, str, str]:

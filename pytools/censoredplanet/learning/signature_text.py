@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from pytools.censoredplanet.learning.replies import join_reply
+from pytools.censoredplanet.records import join_reply
 from pytools.censoredplanet.signatures import Signature, Signatures
 
 _SYNTAX = re.compile(r"\\(.)|\.[*+]\??|[()|^$]", re.DOTALL)

@@ -4,7 +4,6 @@ import threading
 import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
 
 import hyperscan
 import numpy as np
@@ -75,9 +74,6 @@ class Lexicon:
         self._database = hyperscan.Database()
         self._database.compile(patterns, ids=list(range(len(patterns))))
         self._thread = threading.local()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Lexicon, (self.groups,)
 
     def find(self, folded: Folded) -> tuple[np.ndarray, np.ndarray]:
         """The stem and the last position of each hit, in order of position."""

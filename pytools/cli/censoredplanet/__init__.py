@@ -2,7 +2,7 @@
 
 import typer
 
-from pytools.cli.censoredplanet import candidates, evaluate, ingest, signatures, summary, train
+from pytools.cli.censoredplanet import candidates, embed, evaluate, ingest, signatures, summary, train
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Find what is blocked in Censored Planet dumps."
@@ -12,5 +12,5 @@ app.command()(summary.summary)
 app.command()(candidates.candidates)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
-app.command()(train.embed)
+app.command()(embed.embed)
 app.add_typer(signatures.app, name="signatures")

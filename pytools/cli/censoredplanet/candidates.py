@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli.console import emit, say
+from pytools.cli.console import check_outputs, emit, say
 from pytools.cli.options import Format, Output, Report
 
 
@@ -40,6 +40,7 @@ def candidates(
     from pytools.censoredplanet.learning.kinds import load_model
     from pytools.files import written_whole
 
+    check_outputs([output, report, proposals], background or [])
     found = find_candidates(folder, load_model(model) if model else None, threshold, background or ())
     if proposals is not None:
         with written_whole(proposals) as scratch:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli.censoredplanet.train import (
+from pytools.cli.censoredplanet.options import (
     Background,
     Epochs,
     Inputs,
@@ -16,7 +16,7 @@ from pytools.cli.censoredplanet.train import (
     Pretrained,
     SignatureFolder,
 )
-from pytools.cli.console import emit, progress, say
+from pytools.cli.console import check_outputs, emit, progress, say
 from pytools.cli.options import Format, Output, Report, Seed
 from pytools.errors import InputError, UsageError
 
@@ -61,6 +61,7 @@ def evaluate(
         raise UsageError(
             "--model tests a finished model, so it goes without --kind, --split and --background"
         )
+    check_outputs([output, report], [*inputs, *(background or [])])
     known = signatures_for(signatures)
     records, left_out = read_records(inputs, background or ())
     notes = account(records, left_out)
@@ -81,9 +82,9 @@ def evaluate(
             table = evaluation.evaluate([one.value for one in kind or [Kind.PAGE]], splits, known, settings)
     notes += evaluation.baseline_notes(records, known)
     if report is not None:
-        from pytools.report.candidates import evaluation_page
+        from pytools.report.page_models import page_models_page
 
-        evaluation_page(table, notes).write(report)
+        page_models_page(table, notes).write(report)
     emit(table, form, output)
     for line in notes:
         say(line)

@@ -1,31 +1,13 @@
 """`pytools censoredplanet ingest`"""
 
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from pytools.cli.censoredplanet.options import Countries, Domains, Since, Until, selected
 from pytools.cli.console import progress, say
 from pytools.cli.options import Jobs, Scheduler
-
-if TYPE_CHECKING:
-    from pytools.censoredplanet.selection import Selection
-
-Countries = Annotated[list[str] | None, typer.Option(metavar="CODE", help="Only this country. Repeatable.")]
-Domains = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Only this domain and its subdomains. Repeatable.")
-]
-Since = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Only from this day on.")]
-Until = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Only up to and on this day.")]
-
-
-def selected(country: Countries, domain: Domains, since: Since, until: Until) -> "Selection":
-    from pytools.censoredplanet.selection import Selection
-
-    return Selection(
-        country or (), domain or (), since.date() if since else None, until.date() if until else None
-    )
 
 
 def ingest(

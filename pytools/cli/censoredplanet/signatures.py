@@ -1,10 +1,10 @@
 """`pytools censoredplanet signatures`"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from pytools.cli.censoredplanet.options import SignatureFolder
 from pytools.cli.console import emit, say
 from pytools.cli.options import Format, Output
 from pytools.errors import InputError
@@ -32,9 +32,7 @@ def update(
 
 @app.command("list")
 def list_(
-    signatures: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A copy of the signatures. Default: the cache.")
-    ] = None,
+    signatures: SignatureFolder = None,
     form: Format = None,
     output: Output = None,
 ) -> None:

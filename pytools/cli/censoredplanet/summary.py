@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from pytools.cli.censoredplanet.ingest import Countries, Domains, Since, Until, selected
-from pytools.cli.console import emit, say
+from pytools.cli.censoredplanet.options import Countries, Domains, Since, Until, selected
+from pytools.cli.console import check_outputs, emit, say
 from pytools.cli.options import Format, Output, Report
 
 
@@ -37,6 +37,7 @@ def summary(
     """Count what is blocked, where and how."""
     from pytools.censoredplanet.summary import Summary
 
+    check_outputs([output, report], mmdb or [])
     keys = [key.strip().lower() for keys in by or ["country"] for key in keys.split(",")]
     measurements = Summary(folder, selected(country, domain, since, until), mmdb or ())
     table = measurements.by(*keys)

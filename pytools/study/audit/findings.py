@@ -166,11 +166,6 @@ class Audit:
         return found
 
 
-def precision(tpr: float, fpr: float, base_rate: int) -> float:
-    """The share of alarms that are right, where one flow in `base_rate` is the target's."""
-    return tpr / (tpr + fpr * (base_rate - 1)) if tpr else 0
-
-
 def percent(share: float) -> str:
     """Never rounded to all or none."""
     if 0.99 < share < 1:

@@ -7,7 +7,7 @@ import polars as pl
 
 from pytools.classifiers.kinds import kind_named
 from pytools.errors import InputError
-from pytools.features.sets import Cause, FeatureSet
+from pytools.features.sets import Cause, FeatureSet, leave_out
 from pytools.files import shipped
 from pytools.flows.account import Account, counted
 from pytools.flows.labels import BENIGN, read_labels, with_labels
@@ -72,8 +72,8 @@ def _usable(flows: pl.DataFrame, proto: str, account: Account) -> pl.DataFrame:
     causes = pl.Series(default_features(proto).of(flows, proto)[0])
     whole = flows["gap_at"].is_null() & flows["snapped"].is_null()
     usable = (causes == Cause.NONE) | ((causes == Cause.TOO_FEW) & whole)
-    for cause, count in causes.filter(~usable).value_counts().rows():
-        account.leave_out(f"not {proto.upper()}" if cause == Cause.NO_MODEL else Cause(cause).words, count)
+    account.leave_out(f"not {proto.upper()}", int((causes == Cause.NO_MODEL).sum()))
+    leave_out(account, causes.filter(~usable & (causes != Cause.NO_MODEL)).to_numpy())
     # Unrelated captures reuse private addresses.
     server = (
         pl.when(pl.col("group") == pl.col("server"))

@@ -1,7 +1,6 @@
 """Evaluates several kinds on one body of labelled traffic."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple
 from pathlib import Path
 
 import polars as pl
@@ -50,7 +49,7 @@ def compare(
     results = []
     for evidence in dict.fromkeys(features.evidence for features in needs.values()):
         own = [one for one in wanted if needs[one].evidence == evidence]
-        depth = Depth(*map(max, zip(*(astuple(needs[one].depth) for one in own), strict=True)))
+        depth = Depth.deepest(needs[one].depth for one in own)
         account = Account()
         flows = read_labelled(inputs, labels, target, background, depth, account, method.status)
         for line in account.damage() + account.lines("labelled"):

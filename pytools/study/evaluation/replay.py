@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pytools.hosts.rules import NEGATIVE, POSITIVE, UNDECIDED, Rule
+from pytools.hosts.rules import NEGATIVE, POSITIVE, UNDECIDED, Hoeffding, Rule
 
 MOST_FLOWS_DRAWN = 100
 
@@ -42,10 +42,10 @@ class Histories:
             {"target": self.is_target, "verdict": first, "flows": flows, "ever_wrong": ever_wrong}
         )
 
-    def by_flows_seen(self, middle: float) -> np.ndarray:
+    def by_flows_seen(self, rule: Hoeffding) -> np.ndarray:
         """Figure 6: the servers decided, and those falsely flagged, if 1, 2, 3... flows were enough."""
         early = self.flows <= MOST_FLOWS_DRAWN
-        false = early & ~self.is_target[self.server] & (self.positives >= (middle - 1e-12) * self.flows)
+        false = early & ~self.is_target[self.server] & rule.leans_positive(self.flows, self.positives)
         return np.array(
             [np.bincount(self.flows[rows], minlength=MOST_FLOWS_DRAWN + 1)[1:] for rows in (early, false)]
         )

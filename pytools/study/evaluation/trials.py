@@ -186,7 +186,7 @@ class Method:
             rates=rates,
             enough=hoeffding.enough,
             verdicts={name: histories.verdicts(rule) for name, rule in rules.items()},
-            by_flows_seen=histories.by_flows_seen(hoeffding.middle),
+            by_flows_seen=histories.by_flows_seen(hoeffding),
             train_seconds=seconds,
             flows_per_second=float(speed),
             notes=sample.notes,

@@ -4,7 +4,7 @@ import pytest
 
 from pytools.study.audit.adversary import numbered_hosts
 from pytools.study.audit.detection import Deployment, Scored, best_detection, detection_by, paper_flows
-from pytools.study.audit.findings import percent, precision
+from pytools.study.audit.findings import percent
 
 FLOWS = 50
 
@@ -75,8 +75,7 @@ def test_the_papers_wait_follows_its_formula():
     assert paper_flows(1, 0, Deployment(cover=1)) == 59
 
 
-def test_precision_and_percentages():
-    assert precision(1, 0.001, 1001) == pytest.approx(0.5)
+def test_percentages():
     assert list(map(percent, (0, 1e-6, 0.0234, 0.5, 0.99999, 1))) == [
         "0%",
         "0.0001%",

@@ -87,4 +87,7 @@ def test_a_replay_counts_first_verdicts_and_later_mistakes():
     rule = Hoeffding(1, 0, 0.75)
     assert rule.enough == 2
     assert tally(histories.verdicts(rule)).row(0) == (4, 1, 1, 1, 3, 2, 2)
-    assert histories.by_flows_seen(0.5)[:, :5].tolist() == [[5, 4, 3, 3, 2], [2, 1, 1, 2, 1]]
+    assert histories.by_flows_seen(Hoeffding(0.9, 0.1, 0.1))[:, :5].tolist() == [
+        [5, 4, 3, 3, 2],
+        [2, 1, 1, 2, 1],
+    ]
