@@ -27,7 +27,8 @@ _PARAMETERS = {
     "nthread": 1,
 }
 _SPLITS = (1 << _DEPTH) - 1
-_BLOCK = 256
+#: Rows scored together, and room between columns, which would otherwise evict each other from the cache.
+_BLOCK, _PADDING = 128, 8
 
 
 class Boosted:
@@ -81,21 +82,26 @@ def _chosen(block: np.ndarray, row: int, columns: tuple, limits: tuple, values: 
 def _margins(matrix: np.ndarray, columns: np.ndarray, limits: np.ndarray, leaves: np.ndarray) -> np.ndarray:
     """A tree of depth 4 is a fork of forks. Testing them all for a block of rows fills the vector units."""
     margins = np.empty(len(matrix) + _BLOCK, np.float32)
-    block = np.zeros((2 * matrix.shape[1], _BLOCK), np.float32)  # missing values going right, and going left
-    lower, sums = np.empty((4, _BLOCK), np.float32), np.empty(_BLOCK, np.float32)
+    # Each column twice: with missing values going right, and going left.
+    block = np.zeros((2 * matrix.shape[1], _BLOCK + _PADDING), np.float32)
+    lower, sums = np.empty((4, _BLOCK + _PADDING), np.float32), np.empty(_BLOCK, np.float32)
     for start in range(0, len(matrix), _BLOCK):
-        for row in range(min(_BLOCK, len(matrix) - start)):
-            for column in range(matrix.shape[1]):
-                value = matrix[start + row, column]
-                block[2 * column, row], block[2 * column + 1, row] = (
-                    value,
-                    -np.inf if value != value else value,
-                )
+        rows = matrix[start : start + _BLOCK]
+        for column in range(matrix.shape[1]):
+            for row in range(len(rows)):
+                block[2 * column, row] = rows[row, column]
+            for row in range(_BLOCK):
+                value = block[2 * column, row]
+                block[2 * column + 1, row] = -np.inf if value != value else value
         sums[:] = 0
         for tree in range(len(columns)):
             for part in range(4):
                 tested, limited, at = _fork(columns, tree, 3 + part), _fork(limits, tree, 3 + part), 4 * part
                 values = leaves[tree, at], leaves[tree, at + 1], leaves[tree, at + 2], leaves[tree, at + 3]
+                if values[0] == values[1] == values[2] == values[3]:
+                    for row in range(_BLOCK):
+                        lower[part, row] = values[0]
+                    continue
                 for row in range(_BLOCK):
                     lower[part, row] = _chosen(block, row, tested, limited, values)
             tested, limited = _fork(columns, tree, 0), _fork(limits, tree, 0)

@@ -13,7 +13,7 @@ from pytools.features.sets import Cause, leave_out
 from pytools.flows.account import Account
 from pytools.flows.addresses import Network
 from pytools.flows.servers import servers_of
-from pytools.flows.table import Depth, evidence_of
+from pytools.flows.table import ID_COLUMNS, Depth, evidence_of, rows_of
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Scorer:
                 row[own == Cause.NONE] = model.classifier.predict(matrix)
             causes, judged = np.maximum(causes, own), judged | (own == Cause.NONE)
         leave_out(account, causes[~judged])
-        ends = flows.select(pl.col("^(ts|id\\..*|proto|local_.*|ice)$")).filter(judged)
-        return servers_of(ends, self.local, self.key).with_columns(
-            *(
-                pl.Series(f"score_{number}", row[judged], nan_to_null=True)
-                for number, row in enumerate(scores)
-            ),
-            shape=evidence == "shape",
+        ends = rows_of(
+            flows, judged, [name for name in (*ID_COLUMNS, "ice") if name in flows.columns and name != "uid"]
         )
+        columns = [
+            pl.Series(f"score_{number}", row[judged], nan_to_null=True) for number, row in enumerate(scores)
+        ]
+        shape = pl.Series("shape", np.full(len(ends), evidence == "shape"))
+        return servers_of(ends, self.local, self.key).hstack([*columns, shape])

@@ -46,9 +46,9 @@ def _extract(flows: pl.DataFrame) -> np.ndarray:
         matrix,
         *flattened(flows["sizes"]),
         *flattened(flows["entropies"]),
-        numbers(flows["reply_entropy"].fill_null(np.nan)),
-        numbers(flows["gap_at"].fill_null(_PAYLOADS)),
-        numbers(flows["snapped"].fill_null(LONGEST).clip(0, LONGEST)),
+        numbers(flows["reply_entropy"]),
+        numbers(flows["gap_at"], _PAYLOADS),
+        numbers(flows["snapped"], LONGEST).clip(0, LONGEST),
         _expectations(),
     )
     return matrix

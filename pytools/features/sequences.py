@@ -27,7 +27,7 @@ def size_sequence(length: int) -> FeatureSet:
 
 def _extract(length: int, flows: pl.DataFrame) -> np.ndarray:
     matrix = np.zeros((len(flows), length), np.float32)
-    _fill(matrix, *flattened(flows["sizes"]), numbers(flows["gap_at"].fill_null(length)))
+    _fill(matrix, *flattened(flows["sizes"]), numbers(flows["gap_at"], length))
     return matrix
 
 

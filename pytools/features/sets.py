@@ -10,10 +10,10 @@ import polars as pl
 from pytools.errors import InputError
 from pytools.flows.account import Account
 from pytools.flows.kernels import kernel
-from pytools.flows.table import CONN_COLUMNS, Depth, Evidence, flattened
+from pytools.flows.table import CONN_COLUMNS, Depth, Evidence, flattened, numbers, rows_of
 
 #: No feature may use these.
-_UNSEEN = ("uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
+_UNSEEN = ("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
 FEWEST_PAYLOADS = 4
 #: An entropy from fewer bytes of a longer payload says too little about the rest.
 FEWEST_SNAPPED_BYTES = 400
@@ -69,11 +69,11 @@ class FeatureSet:
             ours &= flows["sizes"].is_not_null().to_numpy()
             self._require_depth(flows, ours)
         if ours.any():
-            causes[ours] = self.causes(flows)[ours]
+            causes = np.where(ours, self.causes(flows), causes)
         judged = causes == Cause.NONE
         if not judged.any():
             return causes, np.empty((0, len(self.meanings)), np.float32)
-        return causes, self.extract(flows.drop(_UNSEEN, strict=False).filter(judged))
+        return causes, self.extract(rows_of(flows, judged, [n for n in flows.columns if n not in _UNSEEN]))
 
     def _require_depth(self, flows: pl.DataFrame, ours: np.ndarray) -> None:
         if self.depth.packets and "packet.lengths" not in flows.columns:
@@ -92,34 +92,26 @@ def leave_out(account: Account, causes: np.ndarray) -> None:
         account.leave_out(Cause(cause).words, int(count))
 
 
-def first_cause(flows: pl.DataFrame, tests: Mapping[Cause, pl.Expr | np.ndarray]) -> np.ndarray:
-    causes = np.zeros(len(flows), np.uint8)
-    for cause in sorted(tests, reverse=True):
-        test = tests[cause]
-        applies = (
-            flows.select(test.fill_null(False)).to_series().to_numpy() if isinstance(test, pl.Expr) else test
-        )
-        causes = np.where(applies, np.uint8(cause), causes)
-    return causes
+def first_cause(tests: Mapping[Cause, np.ndarray]) -> np.ndarray:
+    return np.select(list(tests.values()), [np.uint8(cause) for cause in tests], np.uint8(Cause.NONE))
 
 
 def shape_causes(
-    flows: pl.DataFrame, payloads: int, bursts: int = 1 << 30, entropy: bool = True
+    flows: pl.DataFrame, payloads: int, bursts: int | None = None, entropy: bool = True
 ) -> np.ndarray:
     """The causes for features of the first `payloads` payloads, or of the first `bursts` bursts among them.
 
     The features must treat a gap beyond those as the end of the flow.
     """
     offsets, sizes = flattened(flows["sizes"])
-    lengths, turns, used = _turns(offsets, sizes, payloads, bursts)
+    lengths, turns, used = _turns(offsets, sizes, payloads, bursts or 1)
     return first_cause(
-        flows,
         {
-            Cause.NO_HANDSHAKE: (pl.col("proto") == "tcp") & ~pl.col("handshake"),
+            Cause.NO_HANDSHAKE: numbers(flows["proto"] == "tcp") & ~numbers(flows["handshake"], True),
             Cause.ONE_DIRECTION: turns == 0,
             Cause.TOO_FEW: lengths < FEWEST_PAYLOADS,
-            Cause.GAP: pl.col("gap_at") < pl.Series(used),
-            Cause.SNAPPED: (pl.col("snapped") < FEWEST_SNAPPED_BYTES) & entropy,
+            Cause.GAP: numbers(flows["gap_at"]) < (used if bursts else lengths),
+            Cause.SNAPPED: (numbers(flows["snapped"]) < FEWEST_SNAPPED_BYTES) & entropy,
         },
     )
 

@@ -30,7 +30,7 @@ def _extract(flows: pl.DataFrame) -> np.ndarray:
         *packet_windows(flows),
         flattened(flows["packet.entropies"])[1],
         flattened(flows["packet.tls"])[1],
-        numbers(flows["snapped"].fill_null(LONGEST).clip(0, LONGEST)),
+        numbers(flows["snapped"], LONGEST).clip(0, LONGEST),
         *random_entropy(),
     )
     _add_hellos(matrix[:, 4:], *flattened(flows["sizes"].list.head(PACKET_DEPTH.sizes)))

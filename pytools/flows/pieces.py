@@ -20,7 +20,7 @@ Work = Callable[[pl.DataFrame, Account], Result]
 #: The first and last start time of some flows, in milliseconds since 1970.
 Span = tuple[int, int]
 
-PIECE_BYTES = 8 << 20
+PIECE_BYTES = 12 << 20
 COVERED = "conn.log rows that flow_shape logs stand for"
 
 
@@ -68,7 +68,7 @@ def _outcome(work: Work[Result], sources: bool, piece: list[Part]) -> Outcome[Re
     outcome: Outcome[Result] = Outcome()
     alike: dict[object, list[pl.DataFrame]] = defaultdict(list)
     for table, owners, parts in _tables(piece, outcome):
-        millis = table["ts"].dt.epoch("ms").to_numpy()
+        millis = table["ts"].to_physical().to_numpy() // 1000
         keep = np.ones(len(table), bool)
         bounds = np.searchsorted(owners, np.arange(len(parts) + 1))
         for part, start, end in zip(parts, bounds, bounds[1:], strict=False):

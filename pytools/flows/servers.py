@@ -7,6 +7,7 @@ import polars as pl
 
 from pytools.flows.addresses import PRIVATE_NETWORKS, Addresses, Network, parse_addresses
 from pytools.flows.identity import identities
+from pytools.flows.table import nulled, numbers
 
 #: A server seen from several sides takes the latest of these.
 DIRECTIONS = ("unknown", "internal", "inbound", "outbound")
@@ -28,7 +29,7 @@ def servers_of(flows: pl.DataFrame, local: Sequence[Network] = (), key: int = 0)
     tcp = (flows["proto"] == "tcp").to_numpy()
     direction = np.array([_UNKNOWN, _INBOUND, _OUTBOUND, _INTERNAL], np.uint8)[2 * local_orig + local_resp]
 
-    ice = ~tcp & (flows["ice"].fill_null(True).to_numpy() if "ice" in flows.columns else True)
+    ice = ~tcp & (numbers(flows["ice"], True) if "ice" in flows.columns else True)
     turned = ice & (direction == _INBOUND)
     # A call that was joined midway has no ICE checks, and either end may have spoken first.
     midway = ~tcp & ~ice & ~local_orig & (resp_port >= _FIRST_USER_PORT)
@@ -41,7 +42,7 @@ def servers_of(flows: pl.DataFrame, local: Sequence[Network] = (), key: int = 0)
             ),
             "high": np.where(turned, orig.high, resp.high) * told,
             "low": np.where(turned, orig.low, resp.low) * told,
-            "port": pl.Series(np.where(turned, orig_port, resp_port)).set(pl.Series(~told), None),
+            "port": nulled(np.where(turned, orig_port, resp_port), told),
             "tcp": tcp,
             "direction": np.where(turned, np.uint8(_OUTBOUND), direction),
         }

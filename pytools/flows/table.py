@@ -83,6 +83,19 @@ def evidence_of(flows: pl.DataFrame) -> Evidence:
     return "shape" if "sizes" in flows.columns else "conn"
 
 
+def rows_of(flows: pl.DataFrame, chosen: np.ndarray, names: Iterable[str]) -> pl.DataFrame:
+    """As `select` and `filter`, but quicker for lists."""
+    mask, columns = pl.Series(chosen), {}
+    for name in names:
+        if flows[name].dtype != pl.List or flows[name].has_nulls():
+            columns[name] = flows[name].filter(mask)
+            continue
+        offsets, values = flattened(flows[name])
+        lengths = np.diff(offsets)
+        columns[name] = list_column(np.append(0, lengths[chosen].cumsum()), values[chosen.repeat(lengths)])
+    return pl.DataFrame(columns)
+
+
 def list_column(offsets: np.ndarray, values: np.ndarray, valid: np.ndarray | None = None) -> pl.Series:
     """The list column whose row i is `values[offsets[i]:offsets[i + 1]]`, or null where not `valid`."""
     items = pl.Series(values).to_arrow()
@@ -92,23 +105,38 @@ def list_column(offsets: np.ndarray, values: np.ndarray, valid: np.ndarray | Non
     return pl.Series(lists)
 
 
+def nulled(values: np.ndarray, valid: np.ndarray) -> pl.Series:
+    """The column that is null where not `valid`."""
+    column = pl.Series(values)
+    return column if valid.all() else column.zip_with(pl.Series(valid), column.clear(len(column)))
+
+
 def flattened(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and values of a list column; the inverse of `list_column`."""
-    offsets = np.zeros(len(column) + 1, np.int64)
-    np.cumsum(column.list.len().fill_null(0).to_numpy(), out=offsets[1:])
-    return offsets, numbers(column.explode(empty_as_null=False, keep_nulls=False))
+    lists = (column.fill_null([]) if column.has_nulls() else column).to_arrow()
+    offsets = np.frombuffer(lists.buffers()[1], np.int64)[lists.offset :][: len(lists) + 1]
+    return offsets - offsets[0], numbers(pl.Series(lists.values[offsets[0] : offsets[-1]]))
 
 
-def numbers(column: pl.Series) -> np.ndarray:
-    """A column for a kernel. Always read-only, since Numba compiles again for an array that is not."""
-    array = column.to_numpy()
+def numbers(column: pl.Series, unset: float | None = None) -> np.ndarray:
+    """A column as an array, with `unset` for null. This spares a Polars query, which costs more than a batch.
+
+    Always read-only, since Numba compiles again for an array that is not.
+    """
+    if unset is None or not column.has_nulls():
+        array = column.to_numpy()
+    else:
+        holed = (column.cast(pl.UInt8) if column.dtype == pl.Boolean else column).to_numpy()
+        array = np.where(np.isnan(holed), unset, holed).astype(column.clear().to_numpy().dtype)
     array.flags.writeable = False
     return array
 
 
 def text_buffers(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and bytes of a string column, for a kernel. A null is empty."""
-    array = column.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    array = (column.fill_null("") if column.has_nulls() else column).to_arrow(
+        compat_level=pl.CompatLevel.oldest()
+    )
     _, offsets, data = array.buffers()
     starts = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
     return starts, np.frombuffer(data, np.uint8)

@@ -27,6 +27,8 @@ _FLOW_SCORES: Schema = {
     "score": pl.Float32(),
     "positive": pl.Boolean(),
 }
+#: Flows come nearly in order of time, so each is looked for among few. In microseconds.
+_BUCKET = 15 * 60_000_000
 NO_SERVER = "whose server cannot be told from the client (see --local)"
 PACKET_LOG_ADVICE = (
     "for flow_shape.log, run `pytools zeek install` on the sensor, or give pytools the capture"
@@ -37,8 +39,7 @@ def scored_once(inputs: Sequence[Path], scorer: Scorer, reader: Reader) -> Itera
     """What `Scorer` gives, without repeats."""
     ledger = Ledger()
     for scored in reader.map(replace(scorer, key=secrets.randbits(63)), inputs):
-        # Small buckets keep merging from doubling the ledger's memory.
-        buckets = (scored["identity"].to_numpy() >> 61).astype(np.uint8)
+        buckets = scored["ts"].to_physical().to_numpy() // _BUCKET
         yield only_new(scored, buckets, ledger, reader.account)
     require_a_model(inputs, scorer, reader.account)
 
@@ -51,7 +52,7 @@ def only_new(scored: pl.DataFrame, buckets: np.ndarray, ledger: Ledger, account:
 
 def with_server(scored: pl.DataFrame, account: Account) -> pl.DataFrame:
     account.leave_out(NO_SERVER, scored["port"].null_count())
-    return scored.drop_nulls("port")
+    return scored.drop_nulls("port") if scored["port"].has_nulls() else scored
 
 
 def require_a_model(inputs: Sequence[Path], scorer: Scorer, account: Account) -> None:

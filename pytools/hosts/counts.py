@@ -12,7 +12,7 @@ from pytools.classifiers.card import Card
 
 SERVER = ("high", "low", "port", "tcp")
 _SUMS = cs.starts_with("flows_", "positives_")
-_LEAST_ROWS = 1 << 19
+_LEAST_ROWS = 1 << 20
 
 
 def counts_of(scored: pl.DataFrame, cards: Sequence[Card]) -> pl.DataFrame:

@@ -19,7 +19,9 @@ class Ledger:
     def admit(self, identities: np.ndarray, buckets: np.ndarray, shape: bool) -> np.ndarray:
         """Which flows are new; they are not from now on. A flow's shape outranks its row in conn.log."""
         order = np.argsort(identities)
-        order = order[np.argsort(buckets[order], kind="stable")]
+        offsets = buckets[order] - buckets.min(initial=np.iinfo(buckets.dtype).max)
+        narrow = offsets.astype(np.min_scalar_type(offsets.max(initial=0)))  # which NumPy sorts by radix
+        order = order[np.argsort(narrow, kind="stable")]
         new = np.zeros(len(order), bool)
         for rows in np.split(order, np.flatnonzero(np.diff(buckets[order])) + 1) if len(order) else ():
             bucket, own = int(buckets[rows[0]]), identities[rows]

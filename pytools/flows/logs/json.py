@@ -55,7 +55,7 @@ def parse_json(segment: Segment) -> Parsed:
             if dtype == pl.List
         ]
         damaged = table.select(pl.any_horizontal(pl.col("ts").is_null(), *holes).fill_null(False))
-        parsed.add(table, lines[ours.to_numpy()], evidence, damaged.to_series())
+        parsed.add(table, lines[ours.to_numpy()], evidence, damaged.to_series().to_numpy())
     return parsed
 
 

@@ -36,7 +36,7 @@ class Layout:
             return Layout()
         for setting in ("path", "set_separator", "empty_field", "unset_field"):
             if line.startswith(f"#{setting}"):
-                return replace(self, **{setting: line[len(setting) + 2 :]})  # type: ignore[arg-type]
+                return replace(self, **{setting: line[len(setting) + 2 :].rstrip("\t")})  # type: ignore[arg-type]
         if (match := _DIRECTIVE.match(line)) and match[1] == "fields":
             return replace(self, json=False, bare=False, separator=match[2], names=_names(match[3], match[2]))
         return self

@@ -24,12 +24,14 @@ class Parsed:
     """Counted from 0, within the segment."""
 
     def add(
-        self, table: pl.DataFrame, lines: np.ndarray, evidence: Evidence, damaged: pl.Series | bool = False
+        self, table: pl.DataFrame, lines: np.ndarray, evidence: Evidence, damaged: np.ndarray | bool = False
     ) -> None:
         """Keep the rows that are whole. `lines` says where each stood."""
-        unset = table.select(pl.any_horizontal(pl.col(_ALWAYS_SET[evidence]).is_null())).to_series()
-        good = ~(unset | damaged).to_numpy()
-        good &= parse_addresses(table["id.orig_h"])[1] & parse_addresses(table["id.resp_h"])[1]
+        good = parse_addresses(table["id.orig_h"])[1] & parse_addresses(table["id.resp_h"])[1]
+        good &= np.logical_not(damaged)
+        for name in _ALWAYS_SET[evidence]:
+            if table[name].has_nulls():
+                good &= table[name].is_not_null().to_numpy()
         self.bad_lines += lines[~good].tolist()
         self.tables.append((table, lines) if good.all() else (table.filter(good), lines[good]))
 
@@ -42,9 +44,9 @@ def schema_of(evidence: Evidence, has_packets: bool) -> Schema:
 
 def times(column: pl.Series, per_second: int = 1) -> pl.Series:
     """Times from numbers since 1970 or from ISO 8601 text; null where they are neither."""
-    seconds = column.cast(pl.Float64, strict=False) / per_second
-    micros = pl.when((seconds >= 0) & (seconds <= _LAST_SECOND)).then((seconds * 1e6).round())
-    parsed = pl.select(micros.cast(pl.Int64, strict=False).cast(ID_COLUMNS["ts"])).to_series()
+    seconds = column.cast(pl.Float64, strict=False).to_numpy() / per_second
+    micros = np.where((seconds >= 0) & (seconds <= _LAST_SECOND), seconds, np.nan) * 1e6
+    parsed = pl.Series(micros.round(), nan_to_null=True).cast(pl.Int64).cast(ID_COLUMNS["ts"])
     if column.dtype == pl.String and parsed.has_nulls():
         iso = column.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False)
         parsed = parsed.fill_null(iso)
