@@ -2,15 +2,15 @@
 
 import contextlib
 import functools
-import importlib
 import logging
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,10 +18,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 signed = cast(Callable[[Any], int], np.int64)
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, sig: object, target_context: object) -> object:
+        """Numba's own first imports all that compiling could need, which takes a quarter of a small run."""
+        rtsys.initialize(target_context)
+        with contextlib.suppress(OSError):
+            return self._load_overload(sig, target_context)
+        return None
+
+
 def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # there is no folder to write to
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 
@@ -44,16 +53,4 @@ class _Notice(event.Listener):
         pass
 
 
-def _load_numba_without_blas() -> None:
-    """Numba imports SciPy's BLAS just to learn that it is there, which takes a quarter of a small run."""
-    blas = "scipy.linalg.cython_blas"
-    if blas not in sys.modules:
-        sys.modules[blas] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[blas]
-
-
-_load_numba_without_blas()
 event.register("numba:compile", _Notice())
