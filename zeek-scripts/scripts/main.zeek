@@ -79,6 +79,8 @@ export {
 
 redef record connection += {
 	flow_shape: Info &optional;
+	## Set once a packet finds the row written, so that later packets cost only this test.
+	flow_shape_done: bool &optional;
 };
 
 event zeek_init() &priority=5
@@ -175,7 +177,7 @@ function add_payload(rec: Info, is_orig: bool, len: count, payload: string)
 
 event tcp_packet(c: connection, is_orig: bool, flags: string, seq: count, ack: count, len: count, payload: string)
 	{
-	if ( len == 0 )
+	if ( len == 0 || c?$flow_shape_done )
 		return;
 
 	if ( ! c?$flow_shape )
@@ -190,7 +192,10 @@ event tcp_packet(c: connection, is_orig: bool, flags: string, seq: count, ack: c
 	local rec = c$flow_shape;
 
 	if ( rec$done )
+		{
+		c$flow_shape_done = T;
 		return;
+		}
 
 	if ( rec$turned )
 		is_orig = ! is_orig;
@@ -243,7 +248,10 @@ function add_datagram(c: connection, is_orig: bool, payload: string)
 	local rec = c$flow_shape;
 
 	if ( rec$done )
+		{
+		c$flow_shape_done = T;
 		return;
+		}
 
 	local total = is_orig ? c$orig$size : c$resp$size;
 	local expected = is_orig ? rec$orig_next : rec$resp_next;
@@ -266,7 +274,8 @@ redef udp_content_deliver_all_resp = T;
 
 event udp_contents(u: connection, is_orig: bool, contents: string)
 	{
-	add_datagram(u, is_orig, contents);
+	if ( ! u?$flow_shape_done )
+		add_datagram(u, is_orig, contents);
 	}
 
 # Only if these are raised as well does Zeek update the byte counts before udp_contents runs.
