@@ -32,7 +32,8 @@ def read_flows(inputs: Places, *, paper_depth: bool = False) -> pd.DataFrame:
     """The flow table of some logs, captures, flow tables or folders, each flow once."""
     flows = read_table(_paths(inputs), PAPER_DEPTH if paper_depth else DEFAULT_DEPTH, account := Account())
     _report(account)
-    return flows.filter(servers_of(flows)["identity"].is_first_distinct()).to_pandas()
+    first = servers_of(flows)["identity"].is_first_distinct()
+    return (flows if first.all() else flows.filter(first)).to_pandas()
 
 
 def score_flows(

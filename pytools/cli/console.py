@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from pytools.flows.account import Account
 
+_ROWS_AT_ONCE = 1 << 17
 _SUFFIXES = {".csv": Form.CSV, ".json": Form.JSON, ".jsonl": Form.JSON, ".parquet": Form.PARQUET}
 
 
@@ -32,9 +33,10 @@ def emit(result: "pl.DataFrame | Iterable[pl.DataFrame]", form: Form | None, out
 
     if form == Form.PARQUET and output is None and sys.stdout.isatty():
         raise UsageError("Parquet is binary: name a file with -o")
-    batches = [result] if isinstance(result, pl.DataFrame) else result
+    if isinstance(result, pl.DataFrame):
+        result = list(result.iter_slices(_ROWS_AT_ONCE)) or [result]
     with result_file(output) as out:
-        write_table(batches, form or _SUFFIXES.get(output.suffix if output else "", Form.TABLE), out)
+        write_table(result, form or _SUFFIXES.get(output.suffix if output else "", Form.TABLE), out)
 
 
 @contextmanager

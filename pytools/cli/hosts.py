@@ -94,8 +94,9 @@ def hosts(
                 lines.append(f"left out {len(decided) - len(kept):,} results for servers in {ignore}")
             if not kept["shape"].all():
                 lines.append(f"a stock conn.log only gives 'suspected'; {counting.PACKET_LOG_ADVICE}")
+        shown = verdicts.listed(shown)
         if output or not quiet:
-            emit(verdicts.listed(shown), form, output)
+            emit(shown, form, output)
         if report:
             from pytools.report.hosts import hosts_page
 

@@ -11,11 +11,14 @@ import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.cpython.unsafe import numbers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: `int` for kernels. Numba's own keeps an unsigned value unsigned, and mixing the two gives floats.
 signed = cast(Callable[[Any], int], np.int64)
+#: The zero bits below the lowest set one; 64 if none is set.
+trailing_zeros = cast(Callable[[Any], np.uint64], numbers.trailing_zeros)
 
 
 class _Cache(FunctionCache):
@@ -30,7 +33,7 @@ class _Cache(FunctionCache):
 def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # there is no folder to write to
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function)  # type: ignore[attr-defined]
     return cast(Function, compiled)
 
 

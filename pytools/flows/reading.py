@@ -23,7 +23,7 @@ from pytools.flows.parquet import read_parquet
 from pytools.flows.pieces import PIECE_BYTES, Part, Result, Span, Work, gathered, process
 from pytools.flows.survey import Memory, Summary, Survey, refuse
 from pytools.flows.table import DEFAULT_DEPTH, Depth
-from pytools.parallel import Workers
+from pytools.parallel import Workers, workers
 
 REPEATED = "counted already"
 _TABLE_ROWS = 1 << 16
@@ -137,8 +137,9 @@ def read_table(
 
     At a depth of no sizes, conn logs are read as they are, even beside flow_shape logs.
     """
-    reader = Reader(depth, account=account or Account(), status=status, sources=sources)
-    tables = list(reader.map(lambda table, _: table, paths))
+    with workers() as pool:
+        reader = Reader(depth, pool, account or Account(), status=status, sources=sources)
+        tables = list(reader.map(lambda table, _: table, paths))
     if reader.account.errors:
         raise InputError("; ".join(reader.account.errors))
     return pl.concat(tables, how="diagonal_relaxed")

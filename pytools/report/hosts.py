@@ -19,11 +19,11 @@ def hosts_page(decided: pl.DataFrame, shown: pl.DataFrame, cards: Sequence[Card]
     )
     for title, rows in (
         ("Verdicts", shown),
-        ("Undecided, but mostly positive", decided.filter(verdicts.MOSTLY_POSITIVE)),
+        ("Undecided, but mostly positive", verdicts.listed(decided.filter(verdicts.MOSTLY_POSITIVE))),
     ):
         if len(rows):
             page.heading(title)
-            page.table(verdicts.listed(rows))
+            page.table(rows)
     if len(decided):
         _evidence(page, decided)
     page.heading("What was read")
@@ -41,10 +41,13 @@ def hosts_page(decided: pl.DataFrame, shown: pl.DataFrame, cards: Sequence[Card]
 
 def _evidence(page: Page, decided: pl.DataFrame) -> None:
     share = (pl.col("positives") / pl.col("flows")).round(2).alias("share")
-    worst = (
-        decided.with_columns(share).sort("verdict", -pl.col("share")).unique(verdicts.SERVER, keep="first")
+    servers = decided.select(*verdicts.SERVER, "verdict", "flows", share).sort("verdict", -pl.col("share"))
+    worst = servers.lazy().group_by(verdicts.SERVER).first()
+    points = (
+        worst.select("verdict", pl.col("flows").round_sig_figs(2), "share")
+        .unique()
+        .collect(engine="streaming")
     )
-    points = worst.select("verdict", pl.col("flows").round_sig_figs(2), "share").unique()
     page.heading("Evidence")
     with page.chart(
         "Each server, for the target that it resembles most. Servers with the same counts overlap."

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from pytools.flows.kernels import kernel, signed
+from pytools.flows.kernels import kernel, signed, trailing_zeros
 
 _TAB, _LINE_FEED, _SPACE = b"\t\n "
 _ONE = np.uint64(1)

@@ -2,9 +2,8 @@
 
 import numpy as np
 import polars as pl
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from pytools.flows.kernels import kernel, signed
+from pytools.flows.kernels import kernel, signed, trailing_zeros
 from pytools.flows.logs.fields import Fields
 from pytools.flows.logs.layout import Layout
 from pytools.flows.table import list_column
