@@ -165,6 +165,7 @@ class Bench:
             "flows, 2M rows to CSV": ["flows", log, "--format", "csv"],
             "flows, 2M rows to a table": ["flows", log],
         }
+        pytools("hosts", made("captures/small.pcapng", traffic.write_capture, 1, pcapng))  # compiles its loop
         for name, arguments in jobs.items():
             print(f"{name}: {pytools(*arguments)}", flush=True)
         for function in ("read_flows", "score_flows", "classify_hosts"):
