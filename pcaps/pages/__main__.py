@@ -1,8 +1,6 @@
 """Write the collected pages as files that `pytools censoredplanet train` reads."""
 
 import argparse
-import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterable
 from itertools import product
@@ -10,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from pcaps.debian import what_is_missing
 from pcaps.pages import documents
 from pcaps.pages.page import Page
 from pcaps.pages.servers import served_pages
@@ -24,7 +23,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m pcaps.pages", description=__doc__)
     parser.add_argument("out", type=Path, help="folder for ordinary.jsonl and filter.jsonl")
     out = parser.parse_args().out
-    _check_packages()
+    if problem := what_is_missing(Path(__file__).with_name("packages.txt")):
+        raise SystemExit(problem)
     with tempfile.TemporaryDirectory() as name:
         work = Path(name).resolve()
         documents.unpack(work)
@@ -41,16 +41,6 @@ def _front_doors() -> list[str]:
     """Invented sites of the kinds that get tested, whose own redirect to HTTPS is the commonest in a scan."""
     names = product(_SITES.split(), _ENDINGS.split())
     return [f"https://{'www.' * (n % 3 > 0)}{site}.{ending}/" for n, (site, ending) in enumerate(names)]
-
-
-def _check_packages() -> None:
-    if not shutil.which("dpkg-query"):
-        raise SystemExit("collecting pages needs Debian's packages")
-    wanted = Path(__file__).with_name("packages.txt").read_text().split()
-    query = ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *wanted]
-    states = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
-    if missing := [name for name in wanted if f"{name} installed" not in states]:
-        raise SystemExit(f"first run: apt-get install --no-install-recommends {' '.join(missing)}")
 
 
 def _write(path: Path, pages: Iterable[Page]) -> None:
