@@ -30,7 +30,9 @@ Places = Place | Iterable[Place]
 
 def read_flows(inputs: Places, *, paper_depth: bool = False) -> pd.DataFrame:
     """The flow table of some logs, captures, flow tables or folders, each flow once."""
-    flows = read_table(_paths(inputs), PAPER_DEPTH if paper_depth else DEFAULT_DEPTH, account := Account())
+    depth, account = PAPER_DEPTH if paper_depth else DEFAULT_DEPTH, Account()
+    with workers() as pool:
+        flows = read_table(_paths(inputs), depth, account, workers=pool)
     _report(account)
     first = servers_of(flows)["identity"].is_first_distinct()
     return (flows if first.all() else flows.filter(first)).to_pandas()

@@ -5,7 +5,7 @@ import io
 import lzma
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -32,6 +32,23 @@ def decompressed(raw: io.BufferedReader) -> io.BufferedReader:
     """The content of a stream that may be gzip, zstd, bzip2 or xz, told by its first bytes."""
     head = raw.peek(6)
     return next((codec(raw, "rb") for magic, codec in _CODECS.items() if head.startswith(magic)), raw)
+
+
+def walked(
+    top: str | Path, refuse: Callable[[OSError], None], seen: set[str]
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `os.walk`, but in order, without hidden names, and through links, though to no folder in `seen`."""
+    for folder, below, files in os.walk(top, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            below.clear()
+            continue
+        seen.add(real)
+        below[:] = visible(below)
+        yield folder, below, visible(files)
+
+
+def visible(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith("."))
 
 
 def read_until_fault(stream: Any, enough: int, step: int = 1 << 16) -> tuple[bytes, Exception | None]:

@@ -10,6 +10,7 @@ from pytools.censoredplanet.account import Account
 from pytools.censoredplanet.download import is_url, without_secrets
 from pytools.censoredplanet.origin import names_a_scan, printable
 from pytools.censoredplanet.store import MARKER
+from pytools.files import walked
 
 ARCHIVE_NAME = re.compile(r"\.(?:tar|tgz)(?:\.\w+)?$")
 
@@ -41,15 +42,11 @@ def find_scans(inputs: Sequence[str], account: Account) -> list[list[Dump]]:
 
 
 def _walk(top: str) -> Iterator[Dump]:
-    seen = set()
-    for folder, below, files in os.walk(top, onerror=_raise, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen or (MARKER in files and "probes" in below):  # a loop of links, or our own output
+    for folder, below, files in walked(top, _raise, set()):
+        if MARKER in files and "probes" in below:  # our own output
             below.clear()
             continue
-        seen.add(real)
-        below[:] = sorted(name for name in below if not name.startswith("."))
-        paths = (Path(folder, name) for name in sorted(files) if not name.startswith("."))
+        paths = (Path(folder, name) for name in files)
         yield from (Dump(str(path), named=False) for path in paths if path.is_file() or not path.exists())
 
 

@@ -12,8 +12,8 @@ from pytools.classifiers.model import Model
 from pytools.features.sets import Cause, leave_out
 from pytools.flows.account import Account
 from pytools.flows.addresses import Network
-from pytools.flows.servers import servers_of
-from pytools.flows.table import ID_COLUMNS, Depth, evidence_of, rows_of
+from pytools.flows.servers import END_COLUMNS, servers_of
+from pytools.flows.table import Depth, evidence_of, rows_of
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,7 @@ class Scorer:
                 row[own == Cause.NONE] = model.classifier.predict(matrix)
             causes, judged = np.maximum(causes, own), judged | (own == Cause.NONE)
         leave_out(account, causes[~judged])
-        ends = rows_of(
-            flows, judged, [name for name in (*ID_COLUMNS, "ice") if name in flows.columns and name != "uid"]
-        )
+        ends = rows_of(flows, judged, [name for name in flows.columns if name in END_COLUMNS])
         columns = [
             pl.Series(f"score_{number}", row[judged], nan_to_null=True) for number, row in enumerate(scores)
         ]

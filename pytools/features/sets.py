@@ -93,7 +93,8 @@ def leave_out(account: Account, causes: np.ndarray) -> None:
 
 
 def first_cause(tests: Mapping[Cause, np.ndarray]) -> np.ndarray:
-    return np.select(list(tests.values()), [np.uint8(cause) for cause in tests], np.uint8(Cause.NONE))
+    causes = sorted(tests)
+    return np.select([tests[cause] for cause in causes], list(map(np.uint8, causes)), np.uint8(Cause.NONE))
 
 
 def shape_causes(

@@ -1,7 +1,6 @@
 """Finds the files among the inputs, and tells by its first bytes what each one holds."""
 
 import io
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Literal, cast
 
 from pytools.errors import InputError
-from pytools.files import decompressed
+from pytools.files import decompressed, visible, walked
 from pytools.flows.account import Account
 from pytools.flows.captures.containers import is_capture
 from pytools.flows.logs.json import evidence_in
@@ -60,7 +59,7 @@ class Input:
 
 def find_inputs(paths: Iterable[Path], account: Account) -> list[Input]:
     """Every file named, or under a folder named. Links are followed, and hidden files left alone."""
-    found, visited = [], set()
+    found, seen = [], set[str]()
 
     def refuse(error: OSError) -> None:
         account.errors.append(f"{error.filename}: {error.strerror}")
@@ -69,22 +68,18 @@ def find_inputs(paths: Iterable[Path], account: Account) -> list[Input]:
         if path == STANDARD_INPUT or not path.is_dir():
             found.append(Input(path, named=True))
             continue
-        for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
-            real = os.path.realpath(folder)
-            folders[:] = [] if real in visited else sorted(n for n in folders if not n.startswith("."))
-            if real not in visited:
-                visited.add(real)
-                found += _files(Path(folder), names)
+        for folder, _, names in walked(path, refuse, seen):
+            found += _files(Path(folder), names)
     return found
 
 
 def shape_logs_in(folder: Path) -> list[Input]:
     """The logs that a conn log in this folder stands for."""
-    return _files(folder, [path.name for path in folder.glob("*flow_shape*")])
+    return _files(folder, visible(path.name for path in folder.glob("*flow_shape*")))
 
 
 def _files(folder: Path, names: list[str]) -> list[Input]:
-    paths = (folder / name for name in sorted(names) if not name.startswith("."))
+    paths = (folder / name for name in names)
     return [Input(path, named=False) for path in paths if path.is_file()]
 
 

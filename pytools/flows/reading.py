@@ -23,7 +23,7 @@ from pytools.flows.parquet import read_parquet
 from pytools.flows.pieces import PIECE_BYTES, Part, Result, Span, Work, gathered, process
 from pytools.flows.survey import Memory, Summary, Survey, refuse
 from pytools.flows.table import DEFAULT_DEPTH, Depth
-from pytools.parallel import Workers, workers
+from pytools.parallel import Workers
 
 REPEATED = "counted already"
 _TABLE_ROWS = 1 << 16
@@ -48,12 +48,10 @@ class Reader:
         `work` runs in the workers.
         """
         rows = self.account.rows
-        survey = Survey(self.account, self.memory)
-        survey.add_inputs(paths, also, with_shape_logs=self.depth.sizes > 0)
+        survey = Survey(self.account, self.memory, with_shape_logs=self.depth.sizes > 0)
+        survey.add_inputs(paths, also)
         yield from self._read(work, survey.to_read(conn_logs=False), {})
-        yield from self._read(
-            work, survey.to_read(conn_logs=True), survey.covered() if self.depth.sizes else {}
-        )
+        yield from self._read(work, survey.to_read(conn_logs=True), survey.covered())
         survey.close()
         if paths and self.account.rows == rows and not survey.known and not self._unfinished:
             self._explain_nothing(paths)
@@ -132,14 +130,14 @@ def read_table(
     account: Account | None = None,
     status: Callable[[str], None] = lambda _: None,
     sources: bool = False,
+    workers: Workers | None = None,
 ) -> pl.DataFrame:
     """Every row of the inputs in one table, repeats included. Any input that cannot be used is an error.
 
     At a depth of no sizes, conn logs are read as they are, even beside flow_shape logs.
     """
-    with workers() as pool:
-        reader = Reader(depth, pool, account or Account(), status=status, sources=sources)
-        tables = list(reader.map(lambda table, _: table, paths))
+    reader = Reader(depth, workers or Workers(), account or Account(), status=status, sources=sources)
+    tables = list(reader.map(lambda table, _: table, paths))
     if reader.account.errors:
         raise InputError("; ".join(reader.account.errors))
     return pl.concat(tables, how="diagonal_relaxed")

@@ -7,8 +7,10 @@ import polars as pl
 
 from pytools.flows.addresses import PRIVATE_NETWORKS, Addresses, Network, parse_addresses
 from pytools.flows.identity import identities
-from pytools.flows.table import nulled, numbers
+from pytools.flows.table import ID_COLUMNS, nulled, numbers
 
+#: What `servers_of` reads.
+END_COLUMNS = {*ID_COLUMNS, "ice"} - {"uid"}
 #: A server seen from several sides takes the latest of these.
 DIRECTIONS = ("unknown", "internal", "inbound", "outbound")
 _UNKNOWN, _INTERNAL, _INBOUND, _OUTBOUND = range(4)

@@ -37,12 +37,13 @@ class Memory(Protocol):
 
 
 class Survey:
-    def __init__(self, account: Account, memory: Memory | None) -> None:
-        self._account, self._memory = account, memory
+    def __init__(self, account: Account, memory: Memory | None, with_shape_logs: bool) -> None:
+        """`with_shape_logs` lets the flow_shape logs beside a conn log stand for it."""
+        self._account, self._memory, self._with_shape_logs = account, memory, with_shape_logs
         self._new: dict[Input, Summary] = {}
         self.known: dict[Input, Summary] = {}
 
-    def add_inputs(self, paths: Sequence[Path], also: Sequence[Path], with_shape_logs: bool) -> None:
+    def add_inputs(self, paths: Sequence[Path], also: Sequence[Path]) -> None:
         """The files in `also` need not exist. A named conn log may bring the flow_shape logs beside it."""
         inputs = {source.path: source for source in find_inputs(paths, self._account)}
         absolute = {path.absolute() for path in inputs} if also else set()
@@ -50,7 +51,7 @@ class Survey:
         self._add(inputs.values())
         found = self._new | self.known
         conn_logs = [source for source in found if found[source].evidence == "conn" and source.named]
-        for folder in dict.fromkeys(source.path.parent for source in conn_logs if with_shape_logs):
+        for folder in dict.fromkeys(source.path.parent for source in conn_logs if self._with_shape_logs):
             self._add(source for source in shape_logs_in(folder) if source.path not in inputs)
 
     def to_read(self, conn_logs: bool) -> dict[Input, Summary]:
@@ -61,7 +62,7 @@ class Survey:
         """By folder, the periods of the flow_shape logs that have been read, now or before."""
         spans = defaultdict(list)
         for source, summary in (self._new | self.known).items():
-            if summary.evidence == "shape" and summary.span:
+            if summary.evidence == "shape" and summary.span and self._with_shape_logs:
                 spans[source.path.parent.resolve()].append(summary.span)
         return spans
 

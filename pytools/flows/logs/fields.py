@@ -35,11 +35,11 @@ class Fields:
 
     def size(self, first: int, end: int) -> int:
         """The bytes in some neighbouring columns, with the separator after each field."""
-        return (self._sums[end] - self._sums[first]) % (1 << 32)
+        return self._sums[end] - self._sums[first]
 
     @functools.cached_property
     def _sums(self) -> list[int]:
-        return self.starts.sum(0, np.uint32).tolist()  # which may overflow, but their differences do not
+        return self.starts.sum(0, np.int64).tolist()
 
     def only(self, columns: Sequence[int]) -> bytearray:
         """The whole lines with only these columns, which are in rising order."""

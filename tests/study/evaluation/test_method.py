@@ -55,6 +55,7 @@ def test_a_lone_server_is_split_by_time_with_a_warning():
 def test_precision_and_f1_give_the_papers_table_iv():
     assert (precision(1, 2.9e-3, 1000), f1(1, 2.9e-3, 1000)) == pytest.approx((0.26, 0.41), abs=0.005)
     assert (precision(0.98, 0.18, 1), f1(0.98, 0.18, 1)) == pytest.approx((0.85, 0.91), abs=0.006)
+    assert precision(1, 0.001, 1000) == pytest.approx(0.5)
     assert precision(0, 0, 1000) == f1(0, 0, 1000) == 0
 
 
